@@ -1,0 +1,10 @@
+"""Backgrounds. A new kind is one class, named in `AnyBackground`."""
+
+from data_gen.backgrounds.base import Background
+from data_gen.backgrounds.clustered import ClusteredLumpyBackground
+from data_gen.backgrounds.known import KnownBackground, NoBackground
+from data_gen.backgrounds.lumpy import LumpyBackground
+
+AnyBackground = NoBackground | KnownBackground | LumpyBackground | ClusteredLumpyBackground
+
+__all__ = ["AnyBackground", "Background"]

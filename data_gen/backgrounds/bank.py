@@ -1,0 +1,65 @@
+"""Semi-online learning: a finite set of noiseless backgrounds, used again and again."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from data_gen.backgrounds.base import Background
+from data_gen.covariance import Covariance, SampleCovariance
+from data_gen.imaging import Grid
+from data_gen.settings import InputError
+from data_gen.spectrum import CosineSpectrum
+from data_gen.streams import Stream
+from data_gen.task import block_size
+
+
+class Bank(Background):
+    """Each draw is the sum of `parts` stored images.
+
+    With one part these are plain backgrounds. With more, each is a thinned background, mirrored
+    at random: the sums follow the model's law exactly, and a small bank almost never repeats one.
+    """
+
+    def __init__(
+        self,
+        model: Background,
+        grid: Grid,
+        count: int,
+        parts: int,
+        stream: Stream,
+        advance: Callable[[int], None] = lambda images: None,
+    ) -> None:
+        source = model if parts == 1 else model.thinned(parts)
+        if source is None:
+            raise InputError("cnn.bank_parts: this background cannot be split into parts")
+        self.parts = parts
+        self.images = torch.empty(count, *grid.size, device=grid.device)
+        for index, block in enumerate(self.images.split(block_size(grid.size, grid.device))):
+            block.copy_(source.sample(grid, len(block), stream.child(index)))
+            advance(len(block))
+
+    def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
+        total = self._pick(count, stream)
+        for _ in range(1, self.parts):
+            mirror = ([1], [2], [1, 2])[stream.integer() % 3]
+            total = total.add_(self._pick(count, stream)).flip(mirror)
+        return total
+
+    def _pick(self, count: int, stream: Stream) -> Tensor:
+        return self.images.index_select(0, stream.indices(len(self.images), count))
+
+
+class SampledMoments:
+    """A background's mean and covariance, estimated from a stack of its images."""
+
+    def __init__(self, images: Tensor) -> None:
+        """Takes the stack over, and centres it in place."""
+        blocks = images.split(256)
+        self.mean = torch.stack([block.double().sum(0) for block in blocks]).sum(0) / len(images)
+        images -= self.mean.float()
+        self._sample, self._stationary = SampleCovariance(images), CosineSpectrum.estimate(blocks)
+
+    def shrunk(self, shrinkage: float) -> tuple[Tensor, Covariance]:
+        """The moments, with this share of the covariance taken from its cosine spectrum."""
+        return self.mean, (1 - shrinkage) * self._sample + shrinkage * self._stationary

@@ -1,0 +1,132 @@
+"""The clustered lumpy background (Bochud, Abbey and Eckstein 1999)."""
+
+import functools
+import importlib.util
+import math
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+import torch
+from scipy.fft import next_fast_len
+from torch import Tensor
+
+from data_gen.backgrounds.base import Background
+from data_gen.backgrounds.campbell import ClusterCovariance
+from data_gen.backgrounds.lattice import Lattice
+from data_gen.covariance import Covariance
+from data_gen.imaging import Grid
+from data_gen.kernels import blobs_cpu
+from data_gen.settings import Number, Positive, Settings
+from data_gen.streams import Stream
+
+# The largest error that the CPU's tree code may show on probe images, in blob amplitudes.
+TOLERANCE = 3e-4
+
+_lattice = functools.lru_cache(maxsize=8)(Lattice)
+
+
+class ClusteredLumpyBackground(Settings, Background):
+    """Poisson(clusters) centres, uniform over the field, each with Poisson(blobs) blobs scattered
+    normally about it. A blob is amplitude·exp(−alpha·r**beta / L), turned by its own uniform
+    angle, where L is the radius in that direction of the ellipse with the given half-axes."""
+
+    kind: Literal["clb"] = "clb"
+    clusters: Positive = 50.0
+    blobs: Positive = 20.0
+    spread: Positive = 12.0
+    amplitude: Number = 40.0
+    half_axes: tuple[Positive, Positive] = (5.0, 2.0)
+    alpha: Positive = 2.1
+    beta: Positive = 0.5
+    costly: ClassVar[bool] = True
+
+    def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
+        return self.render(grid, *self.draw_blobs(grid, count, stream))
+
+    def draw_blobs(self, grid: Grid, count: int, stream: Stream) -> tuple[Tensor, Tensor]:
+        """Blobs as (row, column, cos, sin), and the count + 1 indices that divide them by image."""
+        device = grid.device
+        clusters = stream.poisson(torch.full((count,), self.clusters, device=device)).long()
+        sizes = stream.poisson(torch.full((int(clusters.sum()),), self.blobs, device=device)).long()
+        centres = stream.uniform(len(sizes), 2) * torch.tensor(grid.size, device=device) - 0.5
+        positions = centres.repeat_interleave(sizes, dim=0)
+        positions.add_(stream.normal(*positions.shape), alpha=self.spread)
+        angles = 2 * math.pi * stream.uniform(len(positions))
+        return _pack(positions, angles), _starts(sizes)[_starts(clusters)]
+
+    def render(self, grid: Grid, blobs: Tensor, starts: Tensor) -> Tensor:
+        lattice = _lattice(grid)
+        blobs, shape = _on_lattice(blobs, lattice), self._shape(lattice)
+        if blobs.is_cuda and importlib.util.find_spec("triton"):
+            from data_gen.kernels import blobs_gpu
+
+            objects = blobs_gpu.render(blobs, starts, lattice.size, shape)
+        else:
+            reach = _reach(self, replace(grid, device=torch.device("cpu")))
+            objects = blobs_cpu.render(blobs.cpu(), starts.cpu(), lattice.size, shape, reach)
+        return lattice.image(objects.to(grid.device)).mul_(self.amplitude)
+
+    def moments(self, grid: Grid) -> tuple[Tensor, Covariance]:
+        lattice = _lattice(grid)
+        spread = self.spread * lattice.density
+        # A period long enough that no blob wraps around into the field of view.
+        rows, columns = (
+            2
+            * next_fast_len(n - lattice.margin + max(lattice.margin, math.ceil(2.5 * spread)), True)
+            for n in lattice.size
+        )
+        # One blob at 16 angles, at each of four places within a cell.
+        within = torch.tensor([-0.25, 0.25])
+        places = torch.cartesian_prod(rows // 2 + within, columns // 2 + within)
+        angles = (torch.arange(4)[:, None] / 4 + torch.arange(16)).flatten() * math.pi / 16
+        blobs = _pack(places.repeat_interleave(16, dim=0), angles)
+        poses = blobs_cpu.render(
+            blobs, torch.arange(len(blobs) + 1), (rows, columns), self._shape(lattice), math.inf
+        )
+        poses = self.amplitude * torch.fft.ifftshift(poses, (1, 2)).to(grid.device, torch.float64)
+        covariance = ClusterCovariance(lattice, poses, self.clusters, self.blobs, spread)
+        return covariance.mean, covariance
+
+    def lowest(self, grid: Grid) -> float:
+        return 0.0 if self.amplitude >= 0 else -math.inf
+
+    def thinned(self, parts: int) -> Background:
+        return self.model_copy(update={"clusters": self.clusters / parts})
+
+    def _shape(self, lattice: Lattice) -> blobs_cpu.BlobShape:
+        decay = self.alpha / math.log(2) / lattice.density**self.beta
+        return blobs_cpu.BlobShape(decay / self.half_axes[0], decay / self.half_axes[1], self.beta)
+
+
+@functools.lru_cache(maxsize=8)
+def _reach(background: ClusteredLumpyBackground, grid: Grid) -> float:
+    """The shortest, so fastest, reach at which the tree code matches full evaluation."""
+    lattice = _lattice(grid)
+    probes = max(1, min(8, 2**17 // math.prod(lattice.size)))
+    blobs, starts = background.draw_blobs(grid, probes, Stream("probe"))
+    if not len(blobs):
+        return math.inf
+    render = functools.partial(
+        blobs_cpu.render, _on_lattice(blobs, lattice), starts, lattice.size,
+        background._shape(lattice),
+    )  # fmt: skip
+    exact = render(math.inf)
+    rounding = 4e-6 * exact.max()
+    reaches = (0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 3.0)
+    return next(
+        (r for r in reaches if (render(r) - exact).abs().max() < TOLERANCE + rounding), math.inf
+    )
+
+
+def _pack(positions: Tensor, angles: Tensor) -> Tensor:
+    return torch.column_stack([positions, angles.cos(), angles.sin()])
+
+
+def _on_lattice(blobs: Tensor, lattice: Lattice) -> Tensor:
+    if not lattice.margin:
+        return blobs
+    return torch.column_stack([lattice.index(blobs[:, :2]), blobs[:, 2:]])
+
+
+def _starts(counts: Tensor) -> Tensor:
+    return torch.nn.functional.pad(counts.cumsum(0), (1, 0))

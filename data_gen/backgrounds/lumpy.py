@@ -1,0 +1,65 @@
+"""The lumpy background (Rolland and Barrett 1992)."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from data_gen.backgrounds.base import Background
+from data_gen.covariance import Covariance, Separable
+from data_gen.imaging import Grid
+from data_gen.settings import Number, Positive, Settings
+from data_gen.streams import Stream
+
+
+class LumpyBackground(Settings, Background):
+    """Poisson(lumps) Gaussians amplitude·exp(−d²/(2·width²)), uniform over the field of view."""
+
+    kind: Literal["lumpy"] = "lumpy"
+    lumps: Positive
+    amplitude: Number
+    width: Positive
+
+    def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
+        return self.render(grid, *self.draw_lumps(grid, count, stream))
+
+    def draw_lumps(self, grid: Grid, count: int, stream: Stream) -> tuple[Tensor, Tensor]:
+        """Centres [count, most lumps, 2], and how many of them each image uses."""
+        used = stream.poisson(torch.full((count,), self.lumps, device=grid.device))
+        field = torch.tensor(grid.size, device=grid.device)
+        return stream.uniform(count, int(used.max()), 2) * field - 0.5, used
+
+    def render(self, grid: Grid, centres: Tensor, used: Tensor) -> Tensor:
+        present = torch.arange(centres.shape[1], device=grid.device) < used[:, None]
+        rows, columns = (grid.profile(axis, centres[..., axis], self.width) for axis in (0, 1))
+        return rows.mul_(present[..., None] * self._peak(grid)).mT @ columns
+
+    def moments(self, grid: Grid) -> tuple[Tensor, Covariance]:
+        """Campbell's theorem: the mean is lumps·E[l] and the covariance lumps·E[l·lᵀ], over the
+        centre of one lump l. Both are products of an integral over rows and one over columns."""
+        blurred = math.hypot(self.width, grid.imaging.width)
+        means, products = [], []
+        for length in grid.size:
+            pixels = torch.arange(length, dtype=torch.float64, device=grid.device)
+            means.append(_field_average(pixels, blurred, length))
+            overlap = torch.exp(-(((pixels - pixels[:, None]) / (2 * blurred)) ** 2))
+            midpoints = (pixels + pixels[:, None]) / 2
+            products.append(overlap * _field_average(midpoints, blurred / math.sqrt(2), length))
+        peak = self._peak(grid) * (self.width / blurred) ** 2
+        return self.lumps * peak * torch.outer(*means), self.lumps * peak**2 * Separable(*products)
+
+    def lowest(self, grid: Grid) -> float:
+        return 0.0 if self.amplitude >= 0 else -math.inf
+
+    def thinned(self, parts: int) -> Background:
+        return self.model_copy(update={"lumps": self.lumps / parts})
+
+    def _peak(self, grid: Grid) -> float:
+        return self.amplitude * grid.imaging.height
+
+
+def _field_average(centres: Tensor, width: float, length: int) -> Tensor:
+    """The mean of exp(−(x − centre)²/(2·width²)) over x in [−0.5, length − 0.5)."""
+    below, above = (torch.special.ndtr((x - centres) / width) for x in (-0.5, length - 0.5))
+    return (above - below) * width * math.sqrt(2 * math.pi) / length

@@ -1,0 +1,1 @@
+"""Compiled inner loops: Numba on the CPU, Triton on the GPU."""

@@ -1,0 +1,122 @@
+"""Signals. Each kind of setting places itself on the grid as one `Signal` a location."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from data_gen.covariance import Covariance, Separable, Sum
+from data_gen.imaging import Grid
+from data_gen.settings import InputError, Number, Positive, Settings
+from data_gen.streams import Stream
+
+Location = tuple[float, float]
+
+# A normal variable falls this many standard deviations below its mean once in 1e12 draws.
+NEVER_SEEN_SDS = 7
+
+
+@dataclass(frozen=True)
+class Signal:
+    """mean + A·Z·Bᵀ, with Z white Gaussian noise. A known signal has no factors A and B."""
+
+    mean: Tensor
+    factors: tuple[Tensor, Tensor] | None = None
+
+    def fluctuations(self, count: int, stream: Stream) -> Tensor:
+        """Draws of a random signal, less the mean."""
+        assert self.factors
+        rows, columns = (factor.float() for factor in self.factors)
+        return rows @ (stream.normal(count, rows.shape[1], columns.shape[1]) @ columns.T)
+
+    def covariance(self) -> Covariance:
+        return Separable(*(factor @ factor.T for factor in self.factors)) if self.factors else Sum()
+
+    def variance(self) -> Tensor:
+        if not self.factors:
+            return torch.zeros_like(self.mean)
+        return torch.outer(*(factor.square().sum(1) for factor in self.factors))
+
+    def lowest(self) -> float:
+        return (self.mean - NEVER_SEEN_SDS * self.variance().sqrt()).min().item()
+
+
+class SignalModel(Settings):
+    amplitude: Number
+
+    @abstractmethod
+    def place(self, grid: Grid, locations: tuple[Location, ...]) -> list[Signal]:
+        """The signal's image at each location."""
+
+
+class GaussianSignal(SignalModel):
+    """amplitude·exp(−d²/(2·width²))."""
+
+    kind: Literal["gaussian"] = "gaussian"
+    width: Positive
+
+    def place(self, grid: Grid, locations: tuple[Location, ...]) -> list[Signal]:
+        widths = (self.width, self.width)
+        return [Signal(self.amplitude * grid.gaussian(at, widths, 0)) for at in locations]
+
+
+class Ellipse(Settings):
+    widths: tuple[Positive, Positive]
+    degrees: Number = 0.0
+
+
+class EllipticalSignal(SignalModel):
+    """A Gaussian with two widths and an angle: one shape for all locations, or one for each."""
+
+    kind: Literal["elliptical"] = "elliptical"
+    shapes: tuple[Ellipse, ...]
+
+    def place(self, grid: Grid, locations: tuple[Location, ...]) -> list[Signal]:
+        shapes = self.shapes * len(locations) if len(self.shapes) == 1 else self.shapes
+        if len(shapes) != len(locations):
+            raise InputError(
+                f"signal.shapes: give one shape, or one for each of the {len(locations)} "
+                f"locations (got {len(shapes)})"
+            )
+        return [
+            Signal(self.amplitude * grid.gaussian(at, shape.widths, shape.degrees))
+            for at, shape in zip(locations, shapes, strict=True)
+        ]
+
+
+class SpeckleSignal(SignalModel):
+    """amplitude·exp(−d²/(2·width²))·z, where z is a unit Gaussian field with the correlation
+    exp(−d²/(2·correlation²))."""
+
+    kind: Literal["speckle"] = "speckle"
+    width: Positive
+    correlation: Positive
+
+    def place(self, grid: Grid, locations: tuple[Location, ...]) -> list[Signal]:
+        gain = self.amplitude * grid.imaging.height
+        return [
+            Signal(grid.constant(0), (gain * self._factor(grid, 0, r), self._factor(grid, 1, c)))
+            for r, c in locations
+        ]
+
+    def _factor(self, grid: Grid, axis: int, centre: float) -> Tensor:
+        """Along one axis z is a row of Gaussian bumps with white weights, exact to 2e-6 at this
+        spacing. A bump times the envelope is again a Gaussian, whose image has a closed form."""
+        bump, spacing = self.correlation / math.sqrt(2), 0.6 * self.correlation
+        joint = math.hypot(self.width, bump)
+        reach = math.ceil(4 * joint / spacing)
+        offsets = spacing * torch.arange(-reach, reach + 1, dtype=torch.float64, device=grid.device)
+        peaks = torch.exp(-0.5 * (offsets / joint) ** 2) * (spacing / bump / math.pi**0.5) ** 0.5
+        centres = centre + offsets * (self.width / joint) ** 2
+        factor = grid.profile(axis, centres, self.width * bump / joint).T * peaks
+        if factor.shape[1] > 2 * len(factor):
+            # Fine speckle has far more bumps than pixels; the square root has the same law.
+            left, singular, _ = torch.linalg.svd(factor, full_matrices=False)
+            return (left * singular) @ left.T
+        return factor
+
+
+AnySignal = GaussianSignal | EllipticalSignal | SpeckleSignal

@@ -1,0 +1,117 @@
+"""A task whose images are simulated: noise(background + signal)."""
+
+import copy
+import functools
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, field_validator, model_validator
+from torch import Tensor
+
+from data_gen.backgrounds import AnyBackground, Background
+from data_gen.backgrounds.known import NoBackground
+from data_gen.covariance import Covariance, Diagonal
+from data_gen.imaging import Grid, Imaging
+from data_gen.noise import AnyNoise
+from data_gen.settings import Count, InputError, Number, Settings
+from data_gen.signals import AnySignal
+from data_gen.streams import Stream
+from data_gen.task import Task
+
+
+class TaskSettings(Settings):
+    size: tuple[Count, Count]
+    imaging: Imaging = Imaging()
+    background: Annotated[AnyBackground, Field(discriminator="kind")] = NoBackground()
+    signal: Annotated[AnySignal, Field(discriminator="kind")]
+    locations: tuple[tuple[Number, Number], ...]
+    noise: Annotated[AnyNoise, Field(discriminator="kind")]
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _one_number_is_square(cls, size: Any) -> Any:
+        return size if isinstance(size, list | tuple) else (size, size)
+
+    @field_validator("background", "noise", mode="before")
+    @classmethod
+    def _bare_kind(cls, section: Any) -> Any:
+        return {"kind": section} if isinstance(section, str) else section
+
+    @model_validator(mode="after")
+    def _check_locations(self) -> "TaskSettings":
+        if not self.locations:
+            raise ValueError("locations: give at least one [row, column]")
+        for number, at in enumerate(self.locations, 1):
+            if not all(-0.5 <= x < n - 0.5 for x, n in zip(at, self.size, strict=True)):
+                raise ValueError(
+                    f"locations: number {number}, [{at[0]:g}, {at[1]:g}], is outside the image, "
+                    f"which has rows 0 to {self.size[0] - 1} and columns 0 to {self.size[1] - 1}"
+                )
+            if at in self.locations[: number - 1]:
+                raise ValueError(f"locations: [{at[0]:g}, {at[1]:g}] is listed twice")
+        return self
+
+
+class SimulatedTask(Task):
+    def __init__(self, settings: TaskSettings, device: torch.device | str = "cpu") -> None:
+        self.settings = settings
+        self.size, self.location_count = settings.size, len(settings.locations)
+        self.device = torch.device(device)
+        self.grid = Grid(settings.size, settings.imaging, self.device)
+        self.background: Background = settings.background
+        self.noise = settings.noise
+        self._signals = settings.signal.place(self.grid, settings.locations)
+        self._shifts = torch.stack([self.grid.constant(0), *(s.mean for s in self._signals)])
+        self._float_shifts = self._shifts.float()
+        lowest = self.background.lowest(self.grid) + min(0, *(s.lowest() for s in self._signals))
+        if self.noise.counts_photons and lowest < 0:
+            raise InputError(
+                f"noise.kind: {self.noise.kind} noise needs a mean that is never negative, but "
+                f"background plus signal can fall to {lowest:.4g}"
+            )
+
+    def draw(self, labels: Tensor, stream: Stream) -> Tensor:
+        return self.draw_with_backgrounds(labels, stream)[0]
+
+    def draw_with_backgrounds(self, labels: Tensor, stream: Stream) -> tuple[Tensor, Tensor]:
+        """Objects and noise have separate streams, so systems that share an object model see
+        the same objects."""
+        backgrounds = self.background.sample(self.grid, len(labels), stream.child("background"))
+        images = self._float_shifts.index_select(0, labels).add_(backgrounds)
+        for label, signal in enumerate(self._signals, 1):
+            if signal.factors:
+                rows = (labels == label).nonzero()[:, 0]
+                images[rows] += signal.fluctuations(len(rows), stream.child("signal", label))
+        return self.noise.measure(images, stream.child("noise")), backgrounds
+
+    def mean(self, label: int) -> Tensor:
+        return self._moments()[0] + self._shifts[label]
+
+    def covariance(self, label: int) -> Covariance:
+        shared = self._moments()[1] + Diagonal(self.noise.variance(self.mean(label)))
+        return shared + self._signals[label - 1].covariance() if label else shared
+
+    def footprints(self) -> Tensor:
+        return torch.stack([signal.mean.square() + signal.variance() for signal in self._signals])
+
+    @functools.cached_property
+    def background_moments(self) -> tuple[Tensor, Covariance] | None:
+        return self.background.moments(self.grid)
+
+    def with_background(self, background: Background) -> "SimulatedTask":
+        """This task on other backgrounds, such as a bank."""
+        task = copy.copy(self)
+        task.background = background
+        task.__dict__.pop("background_moments", None)
+        return task
+
+    def with_background_moments(self, moments: tuple[Tensor, Covariance]) -> "SimulatedTask":
+        """This task with estimates in place of the background's mean and covariance."""
+        task = copy.copy(self)
+        task.background_moments = moments
+        return task
+
+    def _moments(self) -> tuple[Tensor, Covariance]:
+        if self.background_moments is None:
+            raise InputError("this background has no exact moments; see with_background_moments")
+        return self.background_moments
