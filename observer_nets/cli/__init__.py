@@ -1,0 +1,44 @@
+"""The command line: arguments, progress and error messages."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from observer_nets import __version__
+from observer_nets.cli import evaluate, train
+
+COMMANDS = {"train": train, "evaluate": evaluate}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """`observer-nets train …` and `observer-nets evaluate …`."""
+    parser = _Parser(prog="observer-nets")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in COMMANDS.items():
+        summary = command.__doc__
+        command.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    options = parser.parse_args(arguments)
+
+    from data_gen import InputError  # only now, so that --help does not wait for torch
+
+    try:
+        COMMANDS[options.command].run(options)
+    except (InputError, OSError) as error:
+        return _fail(f"error: {error}", 2)
+    except FloatingPointError as error:
+        return _fail(f"error: {error}", 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        sys.exit(_fail(f"error: {message} (see --help)", 2))
+
+
+def _fail(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status

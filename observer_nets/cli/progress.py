@@ -1,0 +1,46 @@
+"""A progress bar with the time left, on standard error."""
+
+import contextlib
+from collections.abc import Iterator
+
+import rich.progress
+from rich.console import Console
+
+from observer_nets.progress import Progress
+
+
+class TerminalProgress(Progress):
+    def __init__(self, bars: rich.progress.Progress) -> None:
+        self._bars = bars
+
+    def begin(self, activity: str, total: int) -> None:
+        for finished in self._bars.task_ids:
+            self._bars.remove_task(finished)
+        self._bar, self._tenths = self._bars.add_task(activity, total=total), 0
+
+    def advance(self, amount: int) -> None:
+        self._bars.advance(self._bar, amount)
+        (task,) = self._bars.tasks
+        tenths = int(task.percentage // 10)
+        # A log file cannot show a bar, so slow work gets a line for each tenth.
+        if self._bars.disable and self._tenths < tenths < 10 and (task.elapsed or 0) > 10:
+            self._tenths = tenths
+            self.note(f"{task.description}: {tenths}0%, about {task.time_remaining} s left")
+
+    def note(self, text: str) -> None:
+        self._bars.console.print(text, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@contextlib.contextmanager
+def terminal_progress() -> Iterator[Progress]:
+    console = Console(stderr=True)
+    columns = (*rich.progress.Progress.get_default_columns(), "left")
+    with rich.progress.Progress(
+        *columns,
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as bars:
+        yield TerminalProgress(bars)

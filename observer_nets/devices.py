@@ -1,0 +1,36 @@
+"""Choosing the device, and checking that the work fits in it."""
+
+import re
+
+import psutil
+import torch
+
+from data_gen import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is the first CUDA GPU if there is one, else the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device("cpu")
+    gpu = re.fullmatch(r"cuda(?::([0-9]+))?", name)
+    if not gpu:
+        raise InputError(f"unknown device {name!r}: use auto, cpu, cuda or cuda:N")
+    index = int(gpu[1] or 0)
+    if not torch.cuda.is_available() or index >= torch.cuda.device_count():
+        raise InputError(f"device {name!r} is not available: torch finds no such GPU")
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def require_memory(setting: str, pixels: int, device: torch.device) -> None:
+    """Refuse a float32 stack of this many pixels if the device could never hold it."""
+    if device.type == "cuda":
+        total = torch.cuda.get_device_properties(device).total_memory
+    else:
+        total = psutil.virtual_memory().total
+    if 4 * pixels > 0.8 * total:
+        raise InputError(
+            f"{setting}: needs {4 * pixels / 1e9:.3g} GB, and this device has {total / 1e9:.3g} GB"
+        )

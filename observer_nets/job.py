@@ -1,0 +1,115 @@
+"""One training command: checked in full, given a folder, then carried out."""
+
+import hashlib
+import math
+import re
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from data_gen import InputError
+from data_gen.task_file import find_task
+from observer_nets.devices import choose_device, require_memory
+from observer_nets.progress import Progress
+from observer_nets.runs import LOCK, RUNS, Run, claimed
+from observer_nets.training.monitor import Monitor
+from observer_nets.training.settings import resolve
+from observer_nets.training.workshop import RECIPES, Workshop
+
+
+class TrainingJob:
+    def __init__(
+        self,
+        task: str,
+        observers: Iterable[str] | None = None,
+        preset: str = "default",
+        overrides: Sequence[str] = (),
+        seed: int = 0,
+        device: str = "auto",
+    ) -> None:
+        wanted = set(RECIPES if observers is None else observers)
+        if unknown := wanted - set(RECIPES):
+            raise InputError(f"unknown observer {min(unknown)!r}: choose from {', '.join(RECIPES)}")
+        self.observers = [name for name in RECIPES if name in wanted]
+        self.seed, self.device = seed, choose_device(device)
+        task_file = find_task(task)
+        self.settings = resolve(task_file, preset, overrides, self.device)
+        self._source = _digest(task if task == task_file.stem else str(task_file.resolve()))
+        self._name = _folder_name(
+            task_file.stem,
+            preset if preset != "default" else "",
+            f"seed{seed}" if seed else "",
+            *overrides,
+            "+".join(self.observers) if wanted != set(RECIPES) else "",
+            device if device != "auto" else "",
+        )
+
+    def default_folder(self) -> Path:
+        """Named after all that the command changes from the defaults."""
+        holder = Run.find(RUNS / self._name)
+        if holder and holder.record.source != self._source:
+            return RUNS / f"{self._name}-{self._source}"
+        return RUNS / self._name
+
+    def run(self, folder: Path, overwrite: bool = False, progress: Progress | None = None) -> bool:
+        """Train into a folder. False if it already holds this job, finished."""
+        if not self._is_needed(folder, overwrite):
+            return False
+        self._check_memory()
+        with claimed(folder):
+            run = Run.begin(folder, self.settings, self._source, self.seed, self.device)
+            monitor = Monitor(folder, progress)
+            try:
+                workshop = Workshop(self.settings, self.seed, self.device, monitor)
+                workshop.show_task()
+                for name in self.observers:
+                    started = time.perf_counter()
+                    observer, training = workshop.train(name)
+                    seconds = round(time.perf_counter() - started, 1)
+                    run.add(name, observer, {**training, "seconds": seconds})
+            finally:
+                monitor.close()
+            run.finish()
+        return True
+
+    def _is_needed(self, folder: Path, overwrite: bool) -> bool:
+        earlier = Run.find(folder)
+        if earlier is None:
+            if folder.is_file() or any(path.name != LOCK for path in folder.glob("*")):
+                raise InputError(f"--out: {folder} is in use and is not a run's folder")
+            return True
+        if overwrite or not (earlier.record.finished or earlier.record.observers):
+            return True
+        if changed := self._differences(earlier):
+            raise InputError(
+                f"{folder} holds a run with other settings ({', '.join(changed)}): "
+                "choose another --out, or add --overwrite"
+            )
+        return not earlier.record.finished
+
+    def _differences(self, earlier: Run) -> list[str]:
+        ours, theirs = self.settings.model_dump(mode="json"), earlier.settings()
+        changed = [key for key in ours if ours[key] != theirs.get(key)]
+        if earlier.record.seed != self.seed:
+            changed.append("seed")
+        if earlier.record.finished and not set(self.observers) <= set(earlier.record.observers):
+            changed.append("observers")
+        return changed
+
+    def _check_memory(self) -> None:
+        settings, pixels = self.settings, math.prod(self.settings.size)
+        if "cnn" in self.observers:
+            require_memory("cnn.bank", settings.cnn.bank * pixels, self.device)
+        if settings.ho.statistics == "samples":
+            require_memory("ho.samples", settings.ho.samples * pixels, self.device)
+
+
+def _folder_name(*parts: str) -> str:
+    """Safe on any file system. A digest stands in for whatever had to be dropped."""
+    name = "-".join(filter(None, parts))
+    safe = re.sub(r"[^\w.=+-]+", "_", name)[:60]
+    return name if safe == name else f"{safe}-{_digest(name)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]

@@ -1,0 +1,103 @@
+"""The default CNN: a strided stem, residual blocks on a coarse grid, and a head a location."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from observer_nets.observers.network import Network
+from observer_nets.observers.template_path import TemplatePath
+
+PATCH = 4
+MOST_CELLS = 512  # the stem halves the grid, once at least, until it has no more cells than this
+
+
+class ResidualNetwork(Network):
+    """The template path's scores, plus a correction from convolutions that starts at zero."""
+
+    sd: Tensor
+    patch_whitener: Tensor
+    pools: Tensor
+
+    def __init__(
+        self, size: tuple[int, int], location_count: int, depth: int, width: int, units: int
+    ) -> None:
+        super().__init__(size, location_count, width=width, units=units)
+        self.width, self.stride = width, 2 * PATCH
+        while math.prod(size) > MOST_CELLS * self.stride**2:
+            self.stride *= 2
+        self.grid = tuple(math.ceil(n / self.stride) for n in size)
+        self.register_buffer("sd", torch.ones(()))
+        self.register_buffer("patch_whitener", torch.eye(PATCH**2))
+        self.register_buffer("pools", torch.zeros(location_count, math.prod(self.grid)))
+
+        self.skip = TemplatePath(size, location_count, units)
+        features = 32
+        self.stem = nn.Sequential(nn.Conv2d(PATCH**2, features, 3, padding=1))
+        for _ in range(int(math.log2(self.stride / PATCH))):
+            self.stem.extend([nn.SiLU(), nn.Conv2d(features, width, 4, stride=2, padding=1)])
+            features = width
+        self.position = nn.Parameter(torch.zeros(1, width, *self.grid))
+        self.hint = nn.Parameter(torch.randn(width) / 2)
+        self.blocks = nn.ModuleList()
+        self.head = nn.Parameter(torch.zeros(location_count, 9, width))
+        self.bias = nn.Parameter(torch.zeros(location_count))
+        self.depth = 0
+        self.grow_to(depth)
+
+    def architecture(self) -> dict[str, Any]:
+        return {**super().architecture(), "depth": self.depth}
+
+    def grow_to(self, depth: int) -> None:
+        """Add blocks that start as the identity, so nothing learned is lost."""
+        for _ in range(self.depth, depth):
+            closing = nn.Conv2d(self.width, self.width, 1, bias=False)
+            nn.init.zeros_(closing.weight)
+            block = nn.Sequential(
+                nn.Conv2d(self.width, self.width, 3, padding=1), nn.SiLU(), closing
+            )
+            self.blocks.append(block.to(self.mean.device))
+        self.depth = depth
+
+    @torch.no_grad()
+    def adapt(self, standardised: Tensor, footprints: Tensor) -> None:
+        """Fit the fixed parts: the pooling about each location, and the patches' scaling."""
+        weights = nn.functional.avg_pool2d(self._pad(footprints), self.stride).flatten(1)
+        self.pools.copy_((weights / weights.amax(1, keepdim=True)).nan_to_num())
+        patches = self._patches(standardised).flatten(0, 2).double()
+        variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
+        # Half-way whitening: fine detail is lifted, but does not drown the coarse structure.
+        scales = (variances.clamp(min=1e-6 * variances[-1]) * variances[-1]).pow(-0.25)
+        self.patch_whitener.copy_(directions * scales.nan_to_num(posinf=1))
+
+    def score(self, deviations: Tensor) -> Tensor:
+        return self.scores_and_features(deviations)[0]
+
+    def scores_and_features(self, deviations: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores, and the last features as [N, cells, width]."""
+        standardised = deviations / self.sd
+        skipped = self.skip(standardised)
+        hints = (torch.asinh(skipped / 2) @ self.pools).view(-1, *self.grid, 1)
+        patches = self._patches(standardised) @ self.patch_whitener
+        with self.convolution_precision():
+            features = self.stem(patches.permute(0, 3, 1, 2))
+            hints = (hints @ self.hint[None]).permute(0, 3, 1, 2)
+            features = features + self.position.to(features.dtype) + hints
+            for block in self.blocks:
+                features = features + block(features)
+        features = features.permute(0, 2, 3, 1).flatten(1, 2).to(deviations.dtype)
+        return skipped + features.flatten(1) @ self._readout().T + self.bias, features
+
+    def _readout(self) -> Tensor:
+        """A 3×3 convolution for each location, pooled over its footprint, as one matrix."""
+        pools = nn.functional.normalize(self.pools, p=1, dim=1).view(-1, 1, *self.grid)
+        return (nn.functional.unfold(pools, 3, padding=1).mT @ self.head).flatten(1)
+
+    def _patches(self, images: Tensor) -> Tensor:
+        tiles = self._pad(images).unflatten(2, (-1, PATCH)).unflatten(1, (-1, PATCH))
+        return tiles.transpose(2, 3).flatten(3)
+
+    def _pad(self, images: Tensor) -> Tensor:
+        rows, columns = (-n % self.stride for n in self.size)
+        return nn.functional.pad(images, (0, columns, 0, rows)) if rows or columns else images

@@ -1,0 +1,1 @@
+"""Ratings to what people read: figures, tables and plots."""

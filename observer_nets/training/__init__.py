@@ -1,0 +1,1 @@
+"""Fitting observers to a task: the loop, the depth search, the channel ascent, the settings."""

@@ -1,0 +1,53 @@
+"""Muon (Jordan and others 2024): momentum, orthogonalised by Newton-Schulz steps.
+
+torch.optim.Muon takes only matrices, one at a time; this one takes convolutions, and does all
+those of one shape together.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.9
+WEIGHT_DECAY = 0.02
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, weights: list[Tensor], lr: Tensor, precision: torch.dtype) -> None:
+        by_shape = defaultdict(list)
+        for weight in weights:
+            by_shape[weight.shape].append(weight)
+        groups = [{"params": alike} for alike in by_shape.values()]
+        super().__init__(groups, {"lr": lr, "precision": precision})
+        for group in self.param_groups:
+            group["momentum"] = torch.zeros_like(_as_matrices(group["params"]))
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            weights = group["params"]
+            gradients = _as_matrices([weight.grad for weight in weights])
+            momentum = group["momentum"].lerp_(gradients, 1 - MOMENTUM)
+            updates = orthogonalise(gradients.lerp_(momentum, MOMENTUM), group["precision"])
+            for weight, update in zip(weights, updates, strict=True):
+                flat = weight.permute(0, 2, 3, 1)
+                change = torch.add(update.reshape(flat.shape), flat, alpha=WEIGHT_DECAY)
+                flat.addcmul_(change, group["lr"], value=-1)
+
+
+def _as_matrices(weights: list[Tensor]) -> Tensor:
+    return torch.stack([weight.detach().permute(0, 2, 3, 1).flatten(1) for weight in weights])
+
+
+def orthogonalise(matrices: Tensor, precision: torch.dtype) -> Tensor:
+    """Push every singular value of each matrix in a batch toward 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT, precision).mT
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(precision)
+    for _ in range(4):
+        gram = x @ x.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        x = torch.baddbmm(x, polynomial, x, beta=3.4445)
+    return x

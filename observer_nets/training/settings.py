@@ -1,0 +1,175 @@
+"""Training settings, their defaults for a task and a device, and the presets."""
+
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field, model_validator
+
+from data_gen import InputError, SimulatedTask, TaskSettings
+from data_gen.settings import (
+    Count,
+    Positive,
+    Settings,
+    Whole,
+    merge,
+    override,
+    read_yaml,
+    validate,
+)
+from data_gen.task_file import TRAINING_SECTIONS, task_from
+
+GIBIBYTE_OF_PIXELS = 2**28
+SEVERAL = Annotated[Whole, Field(ge=2)]
+
+
+class HoSettings(Settings):
+    statistics: Literal["exact", "samples"] = "exact"
+    samples: SEVERAL
+
+
+class JcqoSettings(Settings):
+    channels: Count
+    tolerance: Positive = 5e-5
+    max_iterations: Count = 200
+
+
+class CnnSettings(Settings):
+    family: Literal["fast", "paper"] = "fast"
+    images: Count | None
+    images_per_depth: Count | None = None
+    batch: Count
+    width: Count
+    first_depth: Count = 2
+    depth_step: Count
+    max_depth: Count
+    learning_rate: Positive = 3e-3
+    validation_images: SEVERAL
+    bank: Annotated[Whole, Field(ge=0)]
+    bank_parts: Count
+    bfloat16: bool
+
+    @model_validator(mode="after")
+    def _check(self) -> "CnnSettings":
+        if self.images is None and self.images_per_depth is None:
+            raise ValueError("set images, images_per_depth or both")
+        if self.images and self.images_per_depth and self.images_per_depth > self.images:
+            raise ValueError("images_per_depth exceeds the whole budget, images")
+        if self.max_depth < self.first_depth:
+            raise ValueError("max_depth is below first_depth")
+        return self
+
+
+class RunSettings(TaskSettings):
+    """A task file with every default filled in."""
+
+    ho: HoSettings
+    jcqo: JcqoSettings
+    cnn: CnnSettings
+
+    @model_validator(mode="after")
+    def _check_counts(self) -> "RunSettings":
+        if self.jcqo.channels > math.prod(self.size):
+            raise ValueError(f"jcqo.channels: there are only {math.prod(self.size)} pixels")
+        if self.cnn.validation_images < 2 * (len(self.locations) + 1):
+            raise ValueError("cnn.validation_images: needs at least two images of each class")
+        return self
+
+
+def resolve(
+    task_file: Path, preset: str, overrides: Iterable[str], device: torch.device
+) -> RunSettings:
+    """Later sources win: defaults, the file, the preset, the file's own part of it, overrides."""
+    in_file, overrides = read_yaml(task_file), list(overrides)
+    own_presets = in_file.pop("presets", {})
+    if not isinstance(own_presets, dict) or not all(
+        name in PRESETS and isinstance(sections, dict) and set(sections) <= set(TRAINING_SECTIONS)
+        for name, sections in own_presets.items()
+    ):
+        raise InputError(f"presets: expected {', '.join(PRESETS)}, each with ho, jcqo or cnn")
+    task = task_from(override(in_file, overrides), device)
+    values = _defaults(task)
+    for layer in (in_file, PRESETS[preset](task), own_presets.get(preset, {})):
+        values = merge(values, layer)
+    return validate(RunSettings, override(values, overrides))
+
+
+def _defaults(task: SimulatedTask) -> dict[str, Any]:
+    """About five minutes on two cores or two on a large GPU, whatever the image size."""
+    pixels, classes = math.prod(task.size), task.location_count + 1
+    in_a_gibibyte = max(16, GIBIBYTE_OF_PIXELS // pixels)
+    if task.device.type == "cpu":
+        capabilities = torch.cpu._is_avx512_bf16_supported, torch.cpu._is_amx_tile_supported
+        bank = min(in_a_gibibyte, 20_000)
+        on_device = {
+            "images": round(8e9 / (pixels + 4000), -3) or 1000,
+            "batch": 100 if pixels <= 96**2 else max(8, min(50, 2**22 // pixels)),
+            "width": 48,
+            "depth_step": 1,
+            "max_depth": 6,
+            "bfloat16": any(supported() for supported in capabilities),
+        }
+    else:
+        properties = torch.cuda.get_device_properties(task.device)
+        bank = min(properties.total_memory // (16 * pixels), 200_000)
+        on_device = {
+            "images": round(1.5e11 / (pixels + 8000), -3) or 1000,
+            "batch": max(8, min(250, 2**24 // pixels)),
+            "width": 64,
+            "depth_step": 2,
+            "max_depth": 10,
+            "bfloat16": properties.major >= 8,
+        }
+    banked = task.background.costly and task.background.thinned(4) is not None
+    return {
+        "ho": {"samples": min(in_a_gibibyte, 50_000)},
+        "jcqo": {"channels": min(25, pixels)},
+        "cnn": {
+            **on_device,
+            "validation_images": max(4000, 20 * classes, min(20_000, in_a_gibibyte)),
+            "bank": bank if banked else 0,
+            "bank_parts": 4 if banked else 1,
+        },
+    }
+
+
+def _smoke(task: SimulatedTask) -> Mapping[str, Any]:
+    images = max(100, min(3000, 2**24 // math.prod(task.size)))
+    return {
+        "ho": {"samples": images // 2},
+        "jcqo": {"max_iterations": 2},
+        "cnn": {
+            "images": images,
+            "images_per_depth": None,
+            "batch": 20,
+            "width": 16,
+            "first_depth": 1,
+            "max_depth": 2,
+            "validation_images": max(images // 6, 2 * (task.location_count + 1)),
+            "bank": images // 6 if task.background.costly else 0,
+        },
+    }
+
+
+def _paper(task: SimulatedTask) -> Mapping[str, Any]:
+    batch = 80 * (task.location_count + 1)
+    return {
+        "cnn": {
+            "family": "paper",
+            "images": None,
+            "images_per_depth": 500_000 * batch,
+            "batch": batch,
+            "width": 32,
+            "first_depth": 1,
+            "depth_step": 2,
+            "max_depth": 21,
+            "learning_rate": 1e-4,
+            "bank": 100_000 if task.background.random else 0,
+            "bank_parts": 1,
+        }
+    }
+
+
+PRESETS = {"default": lambda task: {}, "smoke": _smoke, "paper": _paper}
