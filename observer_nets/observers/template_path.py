@@ -10,7 +10,7 @@ REFERENCE_PIXELS = 4096
 
 class TemplatePath(nn.Module):
     """Starts as the Hotelling observer. Strided convolutions cannot learn what to do with noise
-    that is not Gaussian, so the templates also see each pixel through a few tanh units."""
+    that is not Gaussian, so the templates also see each pixel through a few sigmoid units."""
 
     templates: Tensor
     offsets: Tensor
@@ -22,7 +22,7 @@ class TemplatePath(nn.Module):
         self.register_buffer("offsets", torch.zeros(location_count))
         self.register_buffer("reference", torch.zeros(REFERENCE_PIXELS))
         self.gain = nn.Parameter(torch.ones(()))
-        self.bias = nn.Parameter(torch.zeros(()))
+        self.confidence = nn.Parameter(torch.ones(()))
         self.log_slopes = nn.Parameter(torch.linspace(0, 2.5, units))
         self.thresholds = nn.Parameter(torch.zeros(units))
         self.weights = nn.Parameter(torch.zeros(units))
@@ -42,12 +42,16 @@ class TemplatePath(nn.Module):
         self.reference.copy_(pixels[(levels * len(pixels)).long()])
 
     def forward(self, standardised: Tensor) -> Tensor:
-        pixels = standardised.flatten(1)
-        scores = self.gain * (pixels @ self.templates.T) + (self.gain + self.bias) * self.offsets
+        # Less its typical response, the stage cannot shift the scores and so fight the offsets.
+        typical = self._units(self.reference).mean() - self.gain * self.reference.mean()
+        responses = self._units(standardised.flatten(1)) @ self.templates.T
+        centred = responses - typical * self.templates.sum(1)
+        return centred + self.confidence * self.offsets
+
+    def _units(self, pixels: Tensor) -> Tensor:
+        total = self.gain * pixels
         units = zip(self.log_slopes.exp(), self.thresholds, self.weights, strict=True)
         for slope, threshold, weight in units:
-            response = torch.addcmul(-threshold, pixels, slope).tanh_() @ self.templates.T
-            # Without its mean, a unit's threshold does not fight the bias.
-            typical = (self.reference * slope - threshold).tanh().mean()
-            scores = scores + weight * (response - typical * self.templates.sum(1))
-        return scores
+            response = (pixels * (2 * slope)).sub_(2 * threshold).sigmoid_()
+            total = torch.addcmul(total, response, 2 * weight)
+        return total

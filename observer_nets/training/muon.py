@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 MOMENTUM = 0.9
-WEIGHT_DECAY = 0.02
+WEIGHT_DECAY = 0.01
 
 
 class Muon(torch.optim.Optimizer):

@@ -102,11 +102,11 @@ def _defaults(task: SimulatedTask) -> dict[str, Any]:
     in_a_gibibyte = max(16, GIBIBYTE_OF_PIXELS // pixels)
     if task.device.type == "cpu":
         capabilities = torch.cpu._is_avx512_bf16_supported, torch.cpu._is_amx_tile_supported
-        bank = min(in_a_gibibyte, 20_000)
+        bank, small = min(in_a_gibibyte, 20_000), pixels <= 96**2
         on_device = {
-            "images": round(8e9 / (pixels + 4000), -3) or 1000,
-            "batch": 100 if pixels <= 96**2 else max(8, min(50, 2**22 // pixels)),
-            "width": 48,
+            "images": round(8.6e9 / (pixels + 4000), -3) or 1000,
+            "batch": 100 if small else max(8, min(40, 2**22 // pixels)),
+            "width": 48 if small else 32,
             "depth_step": 1,
             "max_depth": 6,
             "bfloat16": any(supported() for supported in capabilities),

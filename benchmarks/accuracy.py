@@ -1,0 +1,136 @@
+"""Train tasks with default settings, and score them beside the ideal observer where it is known.
+
+    python benchmarks/accuracy.py [TASK ...] [--device cuda]
+
+With no task it runs the built-in ones and those in benchmarks/tasks/, which takes an hour on two
+cores. Each training is a separate `train.py` process, timed from start to exit.
+"""
+
+import argparse
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from data_gen import SimulatedTask
+from data_gen.task_file import built_in_tasks
+from observer_nets import roc
+from observer_nets.devices import choose_device
+from observer_nets.evaluation import rate
+from observer_nets.observers import Observer
+from observer_nets.runs import Run
+
+HERE = Path(__file__).parent
+
+
+class KnownBackgroundIdeal(Observer):
+    """The exact likelihood ratio of a known signal on a known background."""
+
+    def __init__(self, task: SimulatedTask) -> None:
+        super().__init__(task.size, task.location_count)
+        self.mean.copy_(task.mean(0))
+        self.task, self.signals = task, task.signals().float()
+
+    def score(self, deviations: Tensor) -> Tensor:
+        scores = [self._log_ratio(deviations, signal).sum((1, 2)) for signal in self.signals]
+        return torch.stack(scores, 1)
+
+    def _log_ratio(self, x: Tensor, signal: Tensor) -> Tensor:
+        variance = self.task.noise.variance(self.mean)
+        return {
+            "laplacian": lambda: (x.abs() - (x - signal).abs()) / (variance / 2).sqrt(),
+            "poisson": lambda: (x + self.mean) * torch.log1p(signal / self.mean) - signal,
+        }[self.task.noise.kind]()
+
+
+class SpeckleIdeal(Observer):
+    """The exact likelihood ratio of speckle in white Gaussian noise, from its eigenvectors."""
+
+    def __init__(self, task: SimulatedTask) -> None:
+        super().__init__(task.size, task.location_count)
+        self.mean.copy_(task.mean(0))
+        self.variance = task.noise.variance(self.mean)[0, 0]
+        self.modes = [
+            [
+                torch.linalg.svd(factor.float(), full_matrices=False)
+                for factor in signal.factors or ()
+            ]
+            for signal in task.settings.signal.place(task.grid, task.settings.locations)
+        ]
+
+    def score(self, deviations: Tensor) -> Tensor:
+        scores = []
+        for rows, columns in self.modes:
+            gains = torch.outer(rows.S, columns.S).square() / self.variance
+            power = (rows.U.T @ deviations @ columns.U).square() / self.variance
+            scores.append((power * gains / (1 + gains) - gains.log1p()).sum((1, 2)) / 2)
+        return torch.stack(scores, 1)
+
+
+def ideal_observer(task: SimulatedTask) -> Observer | None:
+    if task.background.random:
+        return None
+    if task.settings.signal.kind == "speckle":
+        return SpeckleIdeal(task) if task.noise.kind == "gaussian" else None
+    return KnownBackgroundIdeal(task) if task.noise.kind in ("laplacian", "poisson") else None
+
+
+def train(task: str, folder: Path, device: str) -> tuple[float, float]:
+    """Seconds, and peak resident memory in GB."""
+    started = time.perf_counter()
+    options = ["--task", task, "--out", str(folder), "--device", device, "--overwrite"]
+    process = subprocess.Popen(
+        [sys.executable, HERE.parent / "train.py", *options], stdout=sys.stderr
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"training {task} failed")
+    return time.perf_counter() - started, usage.ru_maxrss / (
+        1e9 if sys.platform == "darwin" else 1e6
+    )
+
+
+def figures(run: Run, cases: int, device: torch.device) -> list[str]:
+    """ALROC, which with one location is the AUC: HO, J-CQO, CNN, ideal, then three paired gaps."""
+    task = run.task()
+    observers = {name: run.observer(name).to(device) for name in run.record.observers}
+    if ideal := ideal_observer(task):
+        observers["ideal"] = ideal
+    areas = {name: roc.alroc(rated) for name, rated in rate(task, observers, cases).items()}
+    cells = [f"{areas[n].value:.4f}" if n in areas else "" for n in ("ho", "jcqo", "cnn", "ideal")]
+    for a, b in (("jcqo", "ho"), ("cnn", "ho"), ("cnn", "ideal")):
+        gap = roc.paired_difference(areas[a], areas[b]) if b in areas else None
+        cells.append(f"{gap.value:+z.4f} ± {gap.se:.4f}" if gap else "")
+    return cells
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    every_task = [*built_in_tasks(), *map(str, sorted(HERE.glob("tasks/*.yaml")))]
+    parser.add_argument("tasks", nargs="*", default=every_task)
+    parser.add_argument("--cases", type=int, default=100_000)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the runs")
+    options = parser.parse_args()
+    torch.set_flush_denormal(True)
+    device = choose_device(options.device)
+
+    print("| task | HO | J-CQO | CNN | ideal | J-CQO − HO | CNN − HO | CNN − ideal | s | GB |")
+    print("|---" * 10 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for task in options.tasks:
+            folder = Path(options.keep or scratch) / Path(task).stem
+            seconds, memory = train(task, folder, options.device)
+            cells = figures(Run.open(folder), options.cases, device)
+            row = [folder.name, *cells, str(math.ceil(seconds)), f"{memory:.1f}"]
+            print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
