@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from ruamel.yaml import YAML, YAMLError
@@ -82,8 +82,13 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
-def override(values: Mapping[str, Any], assignments: Iterable[str]) -> dict[str, Any]:
-    """Apply assignments such as `noise.sd=30`, in order. Each value is YAML."""
+def override(
+    model: type[Settings], values: Mapping[str, Any], assignments: Iterable[str]
+) -> dict[str, Any]:
+    """Apply assignments such as `noise.sd=30`, in order. Each value is YAML.
+
+    `noise.kind=laplacian` keeps those of the section's values that the new kind also takes.
+    """
     result = dict(values)
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -93,7 +98,19 @@ def override(values: Mapping[str, Any], assignments: Iterable[str]) -> dict[str,
             change = YAML(typ="safe", pure=True).load(text)
         except YAMLError as error:
             raise InputError(f"{key}: cannot read the value {text!r}: {error}") from None
-        for part in reversed(key.strip().split(".")):
+        parts = key.strip().split(".")
+        if parts[1:] == ["kind"] and isinstance(old := result.get(parts[0]), Mapping):
+            taken = _keys_of_kind(model, parts[0], change)
+            change = {name: old[name] for name in old if name in taken} | {"kind": change}
+            parts.pop()
+        for part in reversed(parts):
             change = {part: change}
         result = merge(result, change)
     return result
+
+
+def _keys_of_kind(model: type[Settings], section: str, kind: Any) -> set[str]:
+    field = model.model_fields.get(section)
+    kinds = get_args(field.annotation) if field and field.discriminator else ()
+    choices = [choice.model_fields for choice in kinds]
+    return {key for fields in choices if fields["kind"].default == kind for key in fields}

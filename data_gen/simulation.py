@@ -18,6 +18,8 @@ from data_gen.signals import AnySignal
 from data_gen.streams import Stream
 from data_gen.task import Task
 
+MOST_SIGNAL_PIXELS = 2**27  # one float64 image a location then takes a gibibyte
+
 
 class TaskSettings(Settings):
     size: tuple[Count, Count]
@@ -38,7 +40,9 @@ class TaskSettings(Settings):
         return {"kind": section} if isinstance(section, str) else section
 
     @model_validator(mode="after")
-    def _check_locations(self) -> "TaskSettings":
+    def _check_geometry(self) -> "TaskSettings":
+        if self.size[0] * self.size[1] * len(self.locations) > MOST_SIGNAL_PIXELS:
+            raise ValueError(f"size: pixels times locations may not exceed {MOST_SIGNAL_PIXELS:,}")
         if not self.locations:
             raise ValueError("locations: give at least one [row, column]")
         for number, at in enumerate(self.locations, 1):

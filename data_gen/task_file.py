@@ -36,7 +36,7 @@ def load_task(
     task: str | Path, overrides: Iterable[str] = (), device: torch.device | str = "cpu"
 ) -> SimulatedTask:
     """A built-in task by name, or a task file, with overrides such as "noise.sd=30"."""
-    return task_from(override(read_yaml(find_task(task)), overrides), device)
+    return task_from(override(TaskSettings, read_yaml(find_task(task)), overrides), device)
 
 
 def task_from(values: Mapping[str, Any], device: torch.device | str = "cpu") -> SimulatedTask:

@@ -8,10 +8,13 @@ import torch
 from data_gen import InputError
 
 
+def best_device_type() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto` is the first CUDA GPU if there is one, else the CPU."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = best_device_type()
     if name == "cpu":
         return torch.device("cpu")
     gpu = re.fullmatch(r"cuda(?::([0-9]+))?", name)

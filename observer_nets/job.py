@@ -9,7 +9,7 @@ from pathlib import Path
 
 from data_gen import InputError
 from data_gen.task_file import find_task
-from observer_nets.devices import choose_device, require_memory
+from observer_nets.devices import best_device_type, choose_device, require_memory
 from observer_nets.progress import Progress
 from observer_nets.runs import LOCK, RUNS, Run, claimed
 from observer_nets.training.monitor import Monitor
@@ -41,7 +41,7 @@ class TrainingJob:
             f"seed{seed}" if seed else "",
             *overrides,
             "+".join(self.observers) if wanted != set(RECIPES) else "",
-            device if device != "auto" else "",
+            self.device.type if self.device.type != best_device_type() else "",
         )
 
     def default_folder(self) -> Path:

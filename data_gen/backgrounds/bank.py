@@ -8,7 +8,6 @@ from torch import Tensor
 from data_gen.backgrounds.base import Background
 from data_gen.covariance import Covariance, SampleCovariance
 from data_gen.imaging import Grid
-from data_gen.settings import InputError
 from data_gen.spectrum import CosineSpectrum
 from data_gen.streams import Stream
 from data_gen.task import block_size
@@ -32,7 +31,7 @@ class Bank(Background):
     ) -> None:
         source = model if parts == 1 else model.thinned(parts)
         if source is None:
-            raise InputError("cnn.bank_parts: this background cannot be split into parts")
+            raise ValueError("this background cannot be split into parts")
         self.parts = parts
         self.images = torch.empty(count, *grid.size, device=grid.device)
         for index, block in enumerate(self.images.split(block_size(grid.size, grid.device))):

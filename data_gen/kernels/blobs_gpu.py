@@ -30,7 +30,7 @@ def _sum_blobs(
     across: float,
     beta: tl.constexpr,
     tile: tl.constexpr,
-):  # Triton would read a return annotation as a tensor type
+) -> None:
     image = tl.program_id(0).to(tl.int64)
     rows = (tl.program_id(1) * tile + tl.arange(0, tile))[:, None]
     columns = (tl.program_id(2) * tile + tl.arange(0, tile))[None, :]

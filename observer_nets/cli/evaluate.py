@@ -14,7 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cases", type=int, default=10_000, help="test images in all (default 10,000)")
     add("--test-seed", type=int, default=0, help="chooses the test images (default 0)")
     add("--json", action="store_true", help="print one JSON object in place of the tables")
-    add("--out", type=Path, help="the folder for curves and ratings (default: the run's)")
     add_shared_arguments(parser, "which of the run's observers to score (default: all)")
 
 
@@ -35,14 +34,12 @@ def run(options: argparse.Namespace) -> None:
     stored = runs.Run.open(options.run) if options.run else runs.Run.newest()
     names = options.observers or reversed(stored.record.observers)
     observers = {name: stored.observer(name).to(device) for name in names}
-    folder = options.out or stored.folder
-    folder.mkdir(parents=True, exist_ok=True)
     with terminal_progress() as progress:
         # The task is on the CPU, so the test images are the same whatever the device.
         ratings = rate(stored.task(), observers, options.cases, options.test_seed, progress)
 
     summary = summarise(stored.name, ratings, stored.record.observers, options.test_seed)
-    as_json = json.dumps(summary, indent=2)
+    as_json, folder = json.dumps(summary, indent=2), stored.folder
     if options.json:
         print(as_json)
     else:

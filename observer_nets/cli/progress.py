@@ -34,9 +34,9 @@ class TerminalProgress(Progress):
 @contextlib.contextmanager
 def terminal_progress() -> Iterator[Progress]:
     console = Console(stderr=True)
-    columns = (*rich.progress.Progress.get_default_columns(), "left")
     with rich.progress.Progress(
-        *columns,
+        *rich.progress.Progress.get_default_columns(),
+        "left",
         console=console,
         transient=True,
         refresh_per_second=2,

@@ -1,5 +1,7 @@
 """What the two families of CNN have in common."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor, nn
 
@@ -11,12 +13,12 @@ class Network(Observer):
     training, the log-likelihood ratio (Zhou, Li and Anastasio 2020, arXiv:2006.00112)."""
 
     depth: int
-    bfloat16 = False  # for the convolutions only, and only while training
+    low_precision = False  # bfloat16 for the convolutions only, and only while training
 
-    def convolution_precision(self) -> torch.autocast:
-        return torch.autocast(
-            self.mean.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False
-        )
+    def convolution_precision(self) -> AbstractContextManager[object]:
+        if not self.low_precision:
+            return nullcontext()
+        return torch.autocast(self.mean.device.type, torch.bfloat16, cache_enabled=False)
 
 
 def cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:

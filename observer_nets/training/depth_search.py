@@ -53,7 +53,7 @@ class DepthSearch:
             name = f"depth {kept.network.depth} continued"
             self._fit(name, self.family.resume(kept.lesson), int(self._images_left()), kept, True)
         best = _best(self.stages)
-        best.network.bfloat16 = False
+        best.network.low_precision = False
         record = {
             "stages": self._records,
             "stopped_because": reason,
@@ -63,7 +63,8 @@ class DepthSearch:
         return best.network.requires_grad_().eval(), record
 
     def _search(self, last: Stage | None) -> tuple[list[Stage], str]:
-        settings, searched = self.settings, []
+        settings = self.settings
+        searched: list[Stage] = []
         for depth in range(settings.first_depth, settings.max_depth + 1, settings.depth_step):
             if searched and self._images_left() < self.images_per_depth:
                 return searched, "the budget of images is spent"

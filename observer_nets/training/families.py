@@ -50,7 +50,7 @@ class Family(ABC):
 
     def _standardise(self, network: PaperNetwork | ResidualNetwork, mean: Tensor) -> Tensor:
         """Make the network blind to the pixels' units. Returns the examples as it sees them."""
-        network.to(self.task.device).bfloat16 = self.settings.bfloat16
+        network.to(self.task.device).low_precision = self.settings.bfloat16
         network.mean.copy_(mean)
         deviations = self._examples - network.mean
         network.sd.copy_(deviations.double().square().mean().sqrt().clamp(min=1e-30))
@@ -153,7 +153,7 @@ def _rise_and_fall(done: float) -> float:
 
 
 def _channels_last(module: torch.nn.Module) -> None:
-    module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    module.to(memory_format=torch.channels_last)
 
 
 FAMILIES: dict[str, type[Family]] = {"fast": FastFamily, "paper": PaperFamily}

@@ -45,11 +45,18 @@ class CnnSettings(Settings):
     first_depth: Count = 2
     depth_step: Count
     max_depth: Count
-    learning_rate: Positive = 3e-3
+    learning_rate: Positive
     validation_images: SEVERAL
     bank: Annotated[Whole, Field(ge=0)]
     bank_parts: Count
     bfloat16: bool
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rate_of_family(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {"learning_rate": 1e-4 if values.get("family") == "paper" else 3e-3} | values
 
     @model_validator(mode="after")
     def _check(self) -> "CnnSettings":
@@ -73,6 +80,8 @@ class RunSettings(TaskSettings):
     def _check_counts(self) -> "RunSettings":
         if self.jcqo.channels > math.prod(self.size):
             raise ValueError(f"jcqo.channels: there are only {math.prod(self.size)} pixels")
+        if self.cnn.bank and self.cnn.bank_parts > 1 and not self.background.thinned(2):
+            raise ValueError("cnn.bank_parts: this background cannot be split into parts")
         if self.cnn.validation_images < 2 * (len(self.locations) + 1):
             raise ValueError("cnn.validation_images: needs at least two images of each class")
         return self
@@ -89,11 +98,11 @@ def resolve(
         for name, sections in own_presets.items()
     ):
         raise InputError(f"presets: expected {', '.join(PRESETS)}, each with ho, jcqo or cnn")
-    task = task_from(override(in_file, overrides), device)
+    task = task_from(override(RunSettings, in_file, overrides), device)
     values = _defaults(task)
     for layer in (in_file, PRESETS[preset](task), own_presets.get(preset, {})):
         values = merge(values, layer)
-    return validate(RunSettings, override(values, overrides))
+    return validate(RunSettings, override(RunSettings, values, overrides))
 
 
 def _defaults(task: SimulatedTask) -> dict[str, Any]:
@@ -165,7 +174,6 @@ def _paper(task: SimulatedTask) -> Mapping[str, Any]:
             "first_depth": 1,
             "depth_step": 2,
             "max_depth": 21,
-            "learning_rate": 1e-4,
             "bank": 100_000 if task.background.random else 0,
             "bank_parts": 1,
         }

@@ -1,0 +1,200 @@
+import numpy as np
+import pytest
+import torch
+from plain import small_task
+from ruamel.yaml import YAML
+from scipy import stats
+
+from data_gen import load_task
+from data_gen.task_file import find_task
+from observer_nets import roc
+from observer_nets.evaluation import rate
+from observer_nets.observers import PaperNetwork, ResidualNetwork
+from observer_nets.observers.network import cross_entropy
+from observer_nets.training.background_objective import BackgroundObjective
+from observer_nets.training.depth_search import DepthSearch
+from observer_nets.training.families import Family
+from observer_nets.training.loop import Lesson, Objective
+from observer_nets.training.monitor import Monitor
+from observer_nets.training.muon import Muon, orthogonalise
+from observer_nets.training.settings import resolve
+from observer_nets.training.validation import ValidationSet, Verdict
+from observer_nets.training.workshop import Workshop
+
+CPU = torch.device("cpu")
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+LUMPY = {"kind": "lumpy", "lumps": 2, "amplitude": 8, "width": 3}
+
+
+@pytest.fixture
+def workshop(tmp_path):
+    """Trains on a GPU where there is one."""
+
+    def build(task, seed=0, preset="default", **cnn):
+        path = tmp_path / "task.yaml"
+        YAML().dump(task.settings.model_dump(mode="json"), path)
+        cnn = {"width": 16, "validation_images": 4000, "max_depth": 3, "batch": 100} | cnn
+        settings = resolve(path, preset, [f"cnn.{k}={v}" for k, v in cnn.items()], DEVICE)
+        return Workshop(settings, seed, DEVICE, Monitor())
+
+    return build
+
+
+def areas(task, **observers):
+    return {name: roc.alroc(rated) for name, rated in rate(task, observers, 12_000).items()}
+
+
+def test_the_cnn_nears_the_ideal_observer_in_laplacian_noise(workshop):
+    task = small_task(
+        signal={"kind": "gaussian", "amplitude": 0.7, "width": 2.5},
+        noise={"kind": "laplacian", "sd": 2},
+    )
+    signals = task.signals().float()
+
+    def ideal(images):
+        return (images[:, None].abs() - (images[:, None] - signals).abs()).sum((2, 3)) / 2**0.5
+
+    shop = workshop(task, images=100_000, images_per_depth=30_000)
+    cnn = shop.train("cnn")[0]
+    area = areas(task, cnn=cnn, ho=shop.train("ho")[0], ideal=ideal)
+    assert area["ideal"].value - area["ho"].value > 0.08
+    assert area["ideal"].value - area["cnn"].value < 0.02
+
+    # Scores are log-likelihood ratios, not just in the right order.
+    images, labels = task.sample(12_000)
+    excess = cross_entropy(cnn(images).cpu(), labels) - cross_entropy(ideal(images), labels)
+    assert excess.mean() < 0.02
+
+
+def test_the_cnn_sees_a_signal_to_which_linear_observers_are_blind(workshop):
+    task = small_task(signal={"kind": "speckle", "amplitude": 2, "width": 2, "correlation": 1.5})
+    shop = workshop(task, images=60_000)
+    area = areas(task, cnn=shop.train("cnn")[0], jcqo=shop.train("jcqo")[0])
+    assert area["jcqo"].value > 0.5
+    assert area["jcqo"].value - area["cnn"].value < 0.03
+
+
+def test_the_cnn_beats_the_hotelling_observer_on_sparse_lumps(workshop):
+    task = small_task(background=LUMPY, signal={"kind": "gaussian", "amplitude": 2, "width": 2})
+    shop = workshop(task, images=80_000)
+    area = areas(task, cnn=shop.train("cnn")[0], ho=shop.train("ho")[0])
+    gap = roc.paired_difference(area["cnn"], area["ho"])
+    assert gap.value > 5 * gap.se
+
+
+def test_the_papers_network_learns_a_task_with_a_closed_form(workshop):
+    task = small_task(locations=[[6, 8]])
+    shop = workshop(task, preset="paper", images_per_depth=20_000, learning_rate=3e-4, max_depth=3)
+    network, record = shop.train("cnn")
+    assert [(s["depth"], s["images_seen"]) for s in record["stages"]] == [(1, 20_000), (3, 20_000)]
+    best = stats.norm.cdf(task.signals().norm().item() / 2 / 2**0.5)
+    assert areas(task, cnn=network)["cnn"].value == pytest.approx(best, abs=0.025)
+
+
+@pytest.mark.parametrize("scale", [2.0**-10, 2.0**10])
+def test_scores_do_not_depend_on_the_units_of_the_pixels(workshop, scale):
+    def scores(gain):
+        task = small_task(
+            background=LUMPY, imaging={"height": gain}, noise={"kind": "gaussian", "sd": gain}
+        )
+        network, record = workshop(task, images=20_000).train("cnn")
+        assert record["kept"] != "start"
+        return network(task.sample(30).images).detach()
+
+    torch.testing.assert_close(scores(scale), scores(1), atol=0.02, rtol=0.02)
+
+
+def test_a_seed_reproduces_a_network_whatever_was_trained_before_it(workshop):
+    task = small_task(background=LUMPY)
+    shops = [workshop(task, seed, images=10_000) for seed in (1, 1, 2)]
+    shops[1].train("jcqo")
+    first, again, other = (shop.train("cnn")[0].stem[0].weight for shop in shops)
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (5, 70), (33, 17), (200, 190)])
+def test_networks_take_any_size_and_growth_changes_no_score(size):
+    images = torch.randn(3, *size)
+    network = ResidualNetwork(size, 2, depth=1, width=8, units=2)
+    network.adapt(images, torch.rand(2, *size))
+    torch.nn.init.normal_(network.head)
+    before = network(images)
+    network.grow_to(3)
+    assert before.abs().min() > 0
+    assert torch.equal(network(images), before)
+    assert PaperNetwork(size, 2, depth=1, width=2)(images).shape == (3, 2)
+
+
+def test_a_training_step_never_reads_back_from_the_device():
+    """A CUDA graph could not record it. Meta tensors have no values, so any read would raise."""
+    network = ResidualNetwork((12, 16), 2, depth=1, width=8, units=2).to("meta")
+    images, labels = torch.empty(4, 12, 16, device="meta"), torch.empty(4, device="meta").long()
+    objective = BackgroundObjective(network, images, images)
+    objective(images, labels, *objective.targets(images, images))[0].backward()
+    Muon([network.stem[0].weight], torch.empty((), device="meta"), torch.bfloat16).step()
+    assert all(parameter.grad is not None for parameter in objective.parameters())
+
+
+def test_orthogonalised_updates_keep_their_directions():
+    matrices = torch.randn(2, 40, 8, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrices, full_matrices=False)
+    core = left.mT @ orthogonalise(matrices, torch.float32) @ right.mT
+    torch.testing.assert_close(core, torch.eye(8).expand(2, 8, 8), atol=0.35, rtol=0)
+
+
+def test_validation_images_beyond_memory_are_drawn_again_the_same(monkeypatch):
+    monkeypatch.setattr("observer_nets.training.validation.GIBIBYTE_OF_PIXELS", 192 * 700)
+    task = small_task()
+    images = torch.cat([batch.images for batch in ValidationSet(task, 2500, 0)])
+    assert torch.equal(images, task.sample(2500, 0, "validation").images)
+
+
+class Scripted(Family):
+    """A family, and its own trainer, whose fits end at the given cross-entropies."""
+
+    grows = True
+
+    def __init__(self, entropies, overrides):
+        self.settings = resolve(find_task("bke"), "default", overrides, CPU).cnn
+        self.trainer = self.validation = self
+        self.monitor, self.entropies = Monitor(), iter(entropies)
+        self.images_drawn = self.count = 0
+
+    def deepen(self, previous, depth):
+        return Lesson(Objective(PaperNetwork((2, 2), 1, depth, 1)), [], None)
+
+    def resume(self, previous):
+        return self.deepen(None, previous.objective.network.depth)
+
+    def fit(self, lesson, images, name):
+        self.images_drawn += images
+        return Verdict(torch.full((2,), float(next(self.entropies))), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("entropies", "override", "seen", "kept", "reason"),
+    [
+        ([1, 0.98, 0.975, 0.9], "max_depth=9", [1, 2, 3, 10], "depth 4 continued", "less than 1%"),
+        ([1, 0.98, 0.99, 0.9], "max_depth=9", [1, 2, 3, 9], "depth 3 continued", "less than 1%"),
+        ([1, 0.995, 1.1], "max_depth=9", [1, 2, 10], "depth 3", "less than 1%"),
+        ([1, 0.9, 0.8], "max_depth=3", [1, 2, 10], "depth 3 continued", "max_depth"),
+        ([1, 0.9], "images=2000", [1, 2], "depth 3", "budget"),
+    ],
+)
+def test_the_depth_search_follows_the_one_percent_rule(entropies, override, seen, kept, reason):
+    overrides = ["cnn.images=10000", "cnn.images_per_depth=1000", f"cnn.{override}"]
+    network, record = DepthSearch(Scripted(entropies, overrides)).run()
+    np.testing.assert_array_equal([s["images_seen"] / 1000 for s in record["stages"]], seen)
+    assert (record["kept"], network.depth) == (kept, int(kept.split()[1]))
+    assert reason in record["stopped_because"]
+
+
+@pytest.mark.parametrize(
+    ("name", "per_class", "bank"), [("bke", 80, 0), ("lumpy", 80, 100_000), ("clb", 20, 400_000)]
+)
+def test_the_paper_preset_is_the_published_recipe(name, per_class, bank):
+    cnn = resolve(find_task(name), "paper", [], CPU).cnn
+    batch = per_class * (load_task(name).location_count + 1)
+    assert (cnn.batch, cnn.images_per_depth, cnn.bank) == (batch, 500_000 * batch, bank)
+    assert (cnn.first_depth, cnn.depth_step, cnn.width, cnn.bank_parts) == (1, 2, 32, 1)
