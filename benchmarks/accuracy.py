@@ -23,7 +23,7 @@ from data_gen.task_file import built_in_tasks
 from observer_nets import roc
 from observer_nets.devices import choose_device
 from observer_nets.evaluation import rate
-from observer_nets.observers import Observer
+from observer_nets.observers import GaussianIdealObserver, Observer
 from observer_nets.runs import Run
 
 HERE = Path(__file__).parent
@@ -49,36 +49,11 @@ class KnownBackgroundIdeal(Observer):
         }[self.task.noise.kind]()
 
 
-class SpeckleIdeal(Observer):
-    """The exact likelihood ratio of speckle in white Gaussian noise, from its eigenvectors."""
-
-    def __init__(self, task: SimulatedTask) -> None:
-        super().__init__(task.size, task.location_count)
-        self.mean.copy_(task.mean(0))
-        self.variance = task.noise.variance(self.mean)[0, 0]
-        self.modes = [
-            [
-                torch.linalg.svd(factor.float(), full_matrices=False)
-                for factor in signal.factors or ()
-            ]
-            for signal in task.settings.signal.place(task.grid, task.settings.locations)
-        ]
-
-    def score(self, deviations: Tensor) -> Tensor:
-        scores = []
-        for rows, columns in self.modes:
-            gains = torch.outer(rows.S, columns.S).square() / self.variance
-            power = (rows.U.T @ deviations @ columns.U).square() / self.variance
-            scores.append((power * gains / (1 + gains) - gains.log1p()).sum((1, 2)) / 2)
-        return torch.stack(scores, 1)
-
-
 def ideal_observer(task: SimulatedTask) -> Observer | None:
-    if task.background.random:
-        return None
-    if task.settings.signal.kind == "speckle":
-        return SpeckleIdeal(task) if task.noise.kind == "gaussian" else None
-    return KnownBackgroundIdeal(task) if task.noise.kind in ("laplacian", "poisson") else None
+    if task.gaussian:
+        return GaussianIdealObserver(task)
+    known = not task.background.random and task.settings.signal.kind != "speckle"
+    return KnownBackgroundIdeal(task) if known and task.noise.kind != "poisson-gaussian" else None
 
 
 def train(task: str, folder: Path, device: str) -> tuple[float, float]:

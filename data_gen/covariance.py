@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Iterator
 
+import torch
 from torch import Tensor
 
 
@@ -46,14 +48,54 @@ class Sum(Covariance):
         return total
 
 
-class Diagonal(Covariance):
+class Solvable(Covariance):
+    """A covariance whose eigenvectors are known, which gives a solve and a determinant."""
+
+    @abstractmethod
+    def eigenvalues(self, size: tuple[int, int]) -> Tensor:
+        """One for each pixel of an image of this size."""
+
+    @abstractmethod
+    def power(self, images: Tensor, exponent: float) -> Tensor:
+        """K**exponent times each image."""
+
+    def __matmul__(self, images: Tensor) -> Tensor:
+        return self.power(images, 1)
+
+    def solve(self, images: Tensor) -> Tensor:
+        return self.power(images, -1)
+
+
+class Diagonal(Solvable):
     """Independent pixels."""
 
     def __init__(self, variances: Tensor) -> None:
         self.variances = variances
 
-    def __matmul__(self, images: Tensor) -> Tensor:
-        return self.variances * images
+    def eigenvalues(self, size: tuple[int, int]) -> Tensor:
+        return self.variances.expand(size)
+
+    def power(self, images: Tensor, exponent: float) -> Tensor:
+        return self.variances**exponent * images
+
+
+class Circulant(Solvable):
+    """Stationary on a torus. `spectrum` is laid out as the result of rfft2."""
+
+    def __init__(self, spectrum: Tensor) -> None:
+        self.spectrum = spectrum
+
+    def eigenvalues(self, size: tuple[int, int]) -> Tensor:
+        return torch.cat([self.spectrum, self.spectrum[:, 1 : (size[1] + 1) // 2]], 1)
+
+    def power(self, images: Tensor, exponent: float) -> Tensor:
+        filtered = torch.fft.rfft2(images).mul_(self.spectrum**exponent)
+        return torch.fft.irfft2(filtered, images.shape[-2:])
+
+
+def separable_filter(images: Tensor, gain: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Multiply by a gain each coefficient in a basis, given as one orthonormal matrix an axis."""
+    return rows.T @ ((rows @ images @ columns.T).mul_(gain) @ columns)
 
 
 class Separable(Covariance):
@@ -66,13 +108,35 @@ class Separable(Covariance):
         return self.rows @ images @ self.columns
 
 
-class SampleCovariance(Covariance):
-    """The unbiased covariance of a stack of images, given less their mean."""
+class ImageStack:
+    """Some rows of a stack of images, brought to a device in minibatches and never copied whole."""
 
-    def __init__(self, deviations: Tensor) -> None:
-        self.deviations = deviations.flatten(1)
+    def __init__(self, images: Tensor, rows: Tensor, device: torch.device) -> None:
+        self._images, self._rows, self._device = images, rows.to(images.device), device
+        total = sum(batch.sum(0, dtype=torch.float64) for batch in self._batches())
+        self.mean = torch.as_tensor(total) / len(rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def deviations(self) -> Iterator[Tensor]:
+        mean = self.mean.float()
+        return (batch.sub_(mean) for batch in self._batches())
+
+    def _batches(self) -> Iterator[Tensor]:
+        pixels = 2**20 if self._device.type == "cpu" else 2**26
+        for rows in self._rows.split(max(32, pixels // self._images[0].numel())):
+            yield self._images.index_select(0, rows).to(self._device, torch.float32)
+
+
+class SampleCovariance(Covariance):
+    """The unbiased covariance of a stack of images."""
+
+    def __init__(self, stack: ImageStack) -> None:
+        self.stack = stack
 
     def __matmul__(self, images: Tensor) -> Tensor:
-        weights = images.flatten(1).to(self.deviations.dtype) @ self.deviations.T
-        total = (weights @ self.deviations).to(images.dtype)
-        return total.view(images.shape) / (len(self.deviations) - 1)
+        flat, total = images.flatten(1).float(), torch.zeros_like(images).flatten(1)
+        for batch in self.stack.deviations():
+            total += (flat @ batch.flatten(1).T) @ batch.flatten(1)
+        return total.view(images.shape) / (len(self.stack) - 1)

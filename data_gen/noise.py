@@ -13,6 +13,7 @@ from data_gen.streams import Stream
 
 class Noise(Settings):
     counts_photons: ClassVar[bool] = False
+    gaussian: ClassVar[bool] = False
 
     @abstractmethod
     def measure(self, images: Tensor, stream: Stream) -> Tensor:
@@ -25,6 +26,7 @@ class Noise(Settings):
 
 class NoNoise(Noise):
     kind: Literal["none"] = "none"
+    gaussian: ClassVar[bool] = True
 
     def measure(self, images: Tensor, stream: Stream) -> Tensor:
         return images
@@ -36,6 +38,7 @@ class NoNoise(Noise):
 class GaussianNoise(Noise):
     kind: Literal["gaussian"] = "gaussian"
     sd: Positive
+    gaussian: ClassVar[bool] = True
 
     def measure(self, images: Tensor, stream: Stream) -> Tensor:
         return torch.add(images, stream.normal(*images.shape), alpha=self.sd)

@@ -8,15 +8,14 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from data_gen.backgrounds.base import NEVER_SEEN_SDS, Background
+from data_gen.backgrounds.texture import TextureBackground, wrapped_gaussian
 from data_gen.covariance import Covariance, Separable, Sum
 from data_gen.imaging import Grid
 from data_gen.settings import InputError, Number, Positive, Settings
 from data_gen.streams import Stream
 
 Location = tuple[float, float]
-
-# A normal variable falls this many standard deviations below its mean once in 1e12 draws.
-NEVER_SEEN_SDS = 7
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Signal:
 
     mean: Tensor
     factors: tuple[Tensor, Tensor] | None = None
+    background: Background | None = None  # if this class has another one, with the same mean
 
     def fluctuations(self, count: int, stream: Stream) -> Tensor:
         """Draws of a random signal, less the mean."""
@@ -40,15 +40,19 @@ class Signal:
             return torch.zeros_like(self.mean)
         return torch.outer(*(factor.square().sum(1) for factor in self.factors))
 
+    def footprint(self) -> Tensor:
+        """Another background differs everywhere alike; otherwise, the signal's mean square."""
+        return torch.ones_like(self.mean) if self.background else self.mean**2 + self.variance()
+
     def lowest(self) -> float:
         return (self.mean - NEVER_SEEN_SDS * self.variance().sqrt()).min().item()
 
 
 class SignalModel(Settings):
-    amplitude: Number
-
     @abstractmethod
-    def place(self, grid: Grid, locations: tuple[Location, ...]) -> list[Signal]:
+    def place(
+        self, grid: Grid, locations: tuple[Location, ...], background: Background
+    ) -> list[Signal]:
         """The signal's image at each location."""
 
 
@@ -56,9 +60,12 @@ class GaussianSignal(SignalModel):
     """amplitude·exp(−d²/(2·width²))."""
 
     kind: Literal["gaussian"] = "gaussian"
+    amplitude: Number
     width: Positive
 
-    def place(self, grid: Grid, locations: tuple[Location, ...]) -> list[Signal]:
+    def place(
+        self, grid: Grid, locations: tuple[Location, ...], background: Background
+    ) -> list[Signal]:
         widths = (self.width, self.width)
         return [Signal(self.amplitude * grid.gaussian(at, widths, 0)) for at in locations]
 
@@ -72,9 +79,12 @@ class EllipticalSignal(SignalModel):
     """A Gaussian with two widths and an angle: one shape for all locations, or one for each."""
 
     kind: Literal["elliptical"] = "elliptical"
+    amplitude: Number
     shapes: tuple[Ellipse, ...]
 
-    def place(self, grid: Grid, locations: tuple[Location, ...]) -> list[Signal]:
+    def place(
+        self, grid: Grid, locations: tuple[Location, ...], background: Background
+    ) -> list[Signal]:
         shapes = self.shapes * len(locations) if len(self.shapes) == 1 else self.shapes
         if len(shapes) != len(locations):
             raise InputError(
@@ -92,10 +102,13 @@ class SpeckleSignal(SignalModel):
     exp(−d²/(2·correlation²))."""
 
     kind: Literal["speckle"] = "speckle"
+    amplitude: Number
     width: Positive
     correlation: Positive
 
-    def place(self, grid: Grid, locations: tuple[Location, ...]) -> list[Signal]:
+    def place(
+        self, grid: Grid, locations: tuple[Location, ...], background: Background
+    ) -> list[Signal]:
         gain = self.amplitude * grid.imaging.height
         return [
             Signal(grid.constant(0), (gain * self._factor(grid, 0, r), self._factor(grid, 1, c)))
@@ -119,4 +132,32 @@ class SpeckleSignal(SignalModel):
         return factor
 
 
-AnySignal = GaussianSignal | EllipticalSignal | SpeckleSignal
+class TextureSignal(SignalModel):
+    """A texture with another correlation length, and one pixel's mean scaled by a contrast."""
+
+    kind: Literal["texture"] = "texture"
+    correlation: Positive
+    contrast: Number = 1.0
+
+    def place(
+        self, grid: Grid, locations: tuple[Location, ...], background: Background
+    ) -> list[Signal]:
+        if not isinstance(background, TextureBackground):
+            raise InputError("signal.kind: a texture signal needs a texture background")
+        if any(x != round(x) for at in locations for x in at):
+            raise InputError("locations: a texture signal needs whole pixels")
+        changed = background.model_copy(update={"correlation": self.correlation})
+        rows, columns = (wrapped_gaussian(grid, axis, grid.imaging.width) for axis in (0, 1))
+        rise = (self.contrast - 1) * background.mean * grid.imaging.height
+        pixel = rise * torch.outer(rows / rows.sum(), columns / columns.sum())
+        return [
+            Signal(
+                pixel.roll((int(r), int(c)), (0, 1)),
+                None,
+                None if changed == background else changed,
+            )
+            for r, c in locations
+        ]
+
+
+AnySignal = GaussianSignal | EllipticalSignal | SpeckleSignal | TextureSignal

@@ -64,10 +64,17 @@ class SimulatedTask(Task):
         self.grid = Grid(settings.size, settings.imaging, self.device)
         self.background: Background = settings.background
         self.noise = settings.noise
-        self._signals = settings.signal.place(self.grid, settings.locations)
+        self._signals = settings.signal.place(self.grid, settings.locations, self.background)
+        self.gaussian = self.background.gaussian and self.noise.gaussian
         self._shifts = torch.stack([self.grid.constant(0), *(s.mean for s in self._signals)])
         self._float_shifts = self._shifts.float()
-        lowest = self.background.lowest(self.grid) + min(0, *(s.lowest() for s in self._signals))
+        lowest = min(
+            self.background.lowest(self.grid),
+            *(
+                (s.background or self.background).lowest(self.grid) + s.lowest()
+                for s in self._signals
+            ),
+        )
         if self.noise.counts_photons and lowest < 0:
             raise InputError(
                 f"noise.kind: {self.noise.kind} noise needs a mean that is never negative, but "
@@ -81,22 +88,29 @@ class SimulatedTask(Task):
         """Objects and noise have separate streams, so systems that share an object model see
         the same objects."""
         backgrounds = self.background.sample(self.grid, len(labels), stream.child("background"))
-        images = self._float_shifts.index_select(0, labels).add_(backgrounds)
+        images = self._float_shifts.index_select(0, labels)
         for label, signal in enumerate(self._signals, 1):
-            if signal.factors:
-                rows = (labels == label).nonzero()[:, 0]
+            if signal.background and len(rows := (labels == label).nonzero()[:, 0]):
+                own = stream.child("background", label)
+                backgrounds[rows] = signal.background.sample(self.grid, len(rows), own)
+            if signal.factors and len(rows := (labels == label).nonzero()[:, 0]):
                 images[rows] += signal.fluctuations(len(rows), stream.child("signal", label))
+        images += backgrounds
         return self.noise.measure(images, stream.child("noise")), backgrounds
 
     def mean(self, label: int) -> Tensor:
         return self._moments()[0] + self._shifts[label]
 
     def covariance(self, label: int) -> Covariance:
-        shared = self._moments()[1] + Diagonal(self.noise.variance(self.mean(label)))
-        return shared + self._signals[label - 1].covariance() if label else shared
+        noise = Diagonal(self.noise.variance(self.mean(label)))
+        if not label:
+            return self._moments()[1] + noise
+        signal = self._signals[label - 1]
+        own = signal.background.moments(self.grid) if signal.background else None
+        return (own or self._moments())[1] + noise + signal.covariance()
 
     def footprints(self) -> Tensor:
-        return torch.stack([signal.mean.square() + signal.variance() for signal in self._signals])
+        return torch.stack([signal.footprint() for signal in self._signals])
 
     @functools.cached_property
     def background_moments(self) -> tuple[Tensor, Covariance] | None:

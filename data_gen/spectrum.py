@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from data_gen.covariance import Covariance
+from data_gen.covariance import Covariance, separable_filter
 
 
 def cosine_basis(length: int, like: Tensor) -> Tensor:
@@ -18,11 +18,6 @@ def cosine_basis(length: int, like: Tensor) -> Tensor:
     index = torch.arange(length, dtype=torch.float64)
     basis = torch.cos(math.pi * index[:, None] * (index + 0.5) / length)
     return (basis / basis.norm(dim=1, keepdim=True)).to(like)
-
-
-def cosine_filter(images: Tensor, gain: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """Multiply each cosine coefficient of each image by its gain."""
-    return rows.T @ ((rows @ images @ columns.T).mul_(gain) @ columns)
 
 
 class CosineSpectrum(Covariance):
@@ -41,8 +36,11 @@ class CosineSpectrum(Covariance):
             count += len(batch)
         return cls(total / count)
 
+    def coefficients(self, images: Tensor) -> Tensor:
+        return self._bases[0] @ images @ self._bases[1].T
+
     def __matmul__(self, images: Tensor) -> Tensor:
-        return cosine_filter(images, self.power, *self._bases)
+        return separable_filter(images, self.power, *self._bases)
 
     def solve(self, images: Tensor) -> Tensor:
-        return cosine_filter(images, 1 / self.power, *self._bases)
+        return separable_filter(images, 1 / self.power, *self._bases)

@@ -32,6 +32,7 @@ class Task(ABC):
     size: tuple[int, int]
     location_count: int
     device: torch.device
+    gaussian = False  # whether the means and covariances say all there is to say
 
     @abstractmethod
     def draw(self, labels: Tensor, stream: Stream) -> Tensor:
@@ -51,7 +52,7 @@ class Task(ABC):
 
     @abstractmethod
     def footprints(self) -> Tensor:
-        """The mean square of each location's signal at each pixel, [J, H, W]."""
+        """How much each location's signal changes each pixel, [J, H, W], on any scale."""
 
     def signals(self) -> Tensor:
         """What each location's signal adds to the mean image, [J, H, W]."""

@@ -7,14 +7,15 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from data_gen import InputError
+from data_gen import InputError, SimulatedTask
 from data_gen.task_file import find_task
 from observer_nets.devices import best_device_type, choose_device, require_memory
+from observer_nets.observers import UNTRAINED
 from observer_nets.progress import Progress
 from observer_nets.runs import LOCK, RUNS, Run, claimed
 from observer_nets.training.monitor import Monitor
 from observer_nets.training.settings import resolve
-from observer_nets.training.workshop import RECIPES, Workshop
+from observer_nets.training.workshop import DEFAULT_OBSERVERS, RECIPES, Workshop
 
 
 class TrainingJob:
@@ -27,20 +28,22 @@ class TrainingJob:
         seed: int = 0,
         device: str = "auto",
     ) -> None:
-        wanted = set(RECIPES if observers is None else observers)
-        if unknown := wanted - set(RECIPES):
-            raise InputError(f"unknown observer {min(unknown)!r}: choose from {', '.join(RECIPES)}")
-        self.observers = [name for name in RECIPES if name in wanted]
+        known, wanted = [*RECIPES, *UNTRAINED], set(observers or DEFAULT_OBSERVERS)
+        if unknown := wanted - set(known):
+            raise InputError(f"unknown observer {min(unknown)!r}: choose from {', '.join(known)}")
+        self.observers = [name for name in known if name in wanted]
         self.seed, self.device = seed, choose_device(device)
         task_file = find_task(task)
         self.settings = resolve(task_file, preset, overrides, self.device)
+        for name in wanted & set(UNTRAINED):  # refuses a task that it cannot serve
+            UNTRAINED[name](SimulatedTask(self.settings))
         self._source = _digest(task if task == task_file.stem else str(task_file.resolve()))
         self._name = _folder_name(
             task_file.stem,
             preset if preset != "default" else "",
             f"seed{seed}" if seed else "",
             *overrides,
-            "+".join(self.observers) if wanted != set(RECIPES) else "",
+            "+".join(self.observers) if wanted != set(DEFAULT_OBSERVERS) else "",
             self.device.type if self.device.type != best_device_type() else "",
         )
 
@@ -100,6 +103,9 @@ class TrainingJob:
         settings, pixels = self.settings, math.prod(self.settings.size)
         if "cnn" in self.observers:
             require_memory("cnn.bank", settings.cnn.bank * pixels, self.device)
+        if settings.jcqo.samples and "jcqo" in self.observers:
+            images = settings.jcqo.samples * (len(settings.locations) + 1)
+            require_memory("jcqo.samples", images * pixels, self.device)
         if settings.ho.statistics == "samples":
             require_memory("ho.samples", settings.ho.samples * pixels, self.device)
 

@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 from data_gen import InputError, SimulatedTask, load_task
 from data_gen.settings import Settings, read_yaml
 from observer_nets import __version__
-from observer_nets.observers import STORED_AS, Observer
+from observer_nets.observers import STORED_AS, UNTRAINED, Observer
 
 FORMAT_VERSION = 1
 RUNS = Path("runs")
@@ -91,6 +91,8 @@ class Run:
 
     def observer(self, name: str) -> Observer:
         """On the CPU, and frozen. The file is read as plain data and cannot run code."""
+        if name in UNTRAINED:
+            return UNTRAINED[name](self.task())
         if name not in self.record.observers:
             held = ", ".join(self.record.observers)
             raise InputError(f"{self.folder} has no observer {name!r}; it has {held}")
@@ -138,12 +140,14 @@ class Run:
         return run
 
     def add(self, name: str, observer: Observer, training: dict[str, Any]) -> None:
-        kind = next(kind for kind, stored in STORED_AS.items() if type(observer) is stored)
-        weights = {key: value.cpu() for key, value in observer.state_dict().items()}
-        with replacing(self.folder / f"{name}.pt") as path:
-            torch.save(
-                {"kind": kind, "architecture": observer.architecture(), "weights": weights}, path
-            )
+        if name not in UNTRAINED:
+            stored = {
+                "kind": next(kind for kind, known in STORED_AS.items() if type(observer) is known),
+                "architecture": observer.architecture(),
+                "weights": {key: value.cpu() for key, value in observer.state_dict().items()},
+            }
+            with replacing(self.folder / f"{name}.pt") as path:
+                torch.save(stored, path)
         self.record.observers[name] = training
         self._write_record()
 

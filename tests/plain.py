@@ -63,3 +63,21 @@ def divergence(channels, absent, present, shift):
         ) / 2
 
     return kl(c1, c2) + kl(c2, c1)
+
+
+def texture_spectrum(correlation, size=(50, 50)):
+    wrapped = (np.minimum(np.arange(n), n - np.arange(n)) for n in size)
+    return 0.25**2 * np.fft.fft2(gaussian(*wrapped, (0, 0), (correlation, correlation))).real
+
+
+def printed_gradients(channels, absent, present, shift):
+    """Of KL1, KL2 and J, as in the paper but with the last two terms' signs corrected."""
+
+    def of_kl(k1, k2):
+        c1, c2 = (np.linalg.inv(channels @ k @ channels.T) for k in (k1, k2))
+        projector = np.eye(len(k1)) - channels.T @ c2 @ channels @ k2
+        main = c2 @ channels @ (k1 + np.outer(shift, shift)) @ projector
+        return main, c2 @ channels @ k2 - c1 @ channels @ k1
+
+    (main1, rest1), (main2, rest2) = of_kl(present, absent), of_kl(absent, present)
+    return {"kl1": main1 + rest1, "kl2": main2 + rest2, "j": main1 + main2}

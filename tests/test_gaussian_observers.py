@@ -11,7 +11,7 @@ from data_gen import InputError, Stream, load_task
 from observer_nets import roc
 from observer_nets.evaluation import rate
 from observer_nets.observers import ChannelizedQuadraticObserver, ClassStatistics, HotellingObserver
-from observer_nets.training.channel_ascent import learn_channels
+from observer_nets.training.channels import learn_channels
 from observer_nets.training.monitor import Monitor
 from observer_nets.training.sampled_statistics import sampled_statistics
 from observer_nets.training.settings import JcqoSettings
@@ -27,10 +27,8 @@ def hotelling(task):
 
 
 def jcqo(task, channels, **options):
-    statistics = ClassStatistics.of(task)
-    templates = HotellingObserver.fit(statistics).templates
     chosen = JcqoSettings(channels=channels, **options)
-    return learn_channels(statistics, templates, chosen, 0, Monitor())[0].requires_grad_(False)
+    return learn_channels(ClassStatistics.of(task), chosen)[0].requires_grad_(False)
 
 
 def dense_classes(task):
@@ -98,7 +96,7 @@ def test_j_matches_its_formula_in_any_basis_of_the_channels(count, seed):
     expected = plain.divergence(channels[0].numpy(), *dense_classes(task))
     mixture = Stream(seed, "mix").normal(count, count).double() + 3 * torch.eye(count)
     observer.channels.data = (mixture @ channels).view_as(observer.channels)
-    assert observer.divergence(ClassStatistics.of(task))[0].item() == pytest.approx(expected, 1e-6)
+    assert observer.merit(ClassStatistics.of(task))[0].item() == pytest.approx(expected, 1e-6)
 
 
 def test_the_gradient_of_j_matches_finite_differences():
@@ -106,7 +104,7 @@ def test_the_gradient_of_j_matches_finite_differences():
     observer = ChannelizedQuadraticObserver(task.size, 2, 3).double()
     channels, step = (Stream(i).normal(2, 3, *task.size).double() for i in (0, 1))
     observer.channels.data = channels
-    observer.divergence(ClassStatistics.of(task))[0].backward()
+    observer.merit(ClassStatistics.of(task))[0].backward()
     after, before = (
         plain.divergence((channels + h * step)[0].flatten(1).numpy(), *dense_classes(task))
         for h in (1e-5, -1e-5)
@@ -157,11 +155,11 @@ def test_a_torch_optimiser_trains_the_module_and_its_scores_are_log_density_rati
     statistics = ClassStatistics.of(task)
     torch.manual_seed(0)
     observer = ChannelizedQuadraticObserver(task.size, 2, 3)
-    before = observer.divergence(statistics).detach()
+    before = observer.merit(statistics).detach()
     optimiser = torch.optim.Adam(observer.parameters(), 0.1, maximize=True)
     for _ in range(40):
         optimiser.zero_grad()
-        observer.divergence(statistics).sum().backward()
+        observer.merit(statistics).sum().backward()
         optimiser.step()
     channels = observer.channels[0].detach().flatten(1).double().numpy()
     observer.calibrate(statistics)

@@ -4,7 +4,10 @@ from data_gen.backgrounds.base import Background
 from data_gen.backgrounds.clustered import ClusteredLumpyBackground
 from data_gen.backgrounds.known import KnownBackground, NoBackground
 from data_gen.backgrounds.lumpy import LumpyBackground
+from data_gen.backgrounds.texture import TextureBackground
 
-AnyBackground = NoBackground | KnownBackground | LumpyBackground | ClusteredLumpyBackground
+AnyBackground = (
+    NoBackground | KnownBackground | LumpyBackground | ClusteredLumpyBackground | TextureBackground
+)
 
 __all__ = ["AnyBackground", "Background"]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from data_gen.backgrounds.base import Background
-from data_gen.covariance import Covariance, SampleCovariance
+from data_gen.covariance import Covariance, ImageStack, SampleCovariance
 from data_gen.imaging import Grid
 from data_gen.spectrum import CosineSpectrum
 from data_gen.streams import Stream
@@ -53,11 +53,9 @@ class SampledMoments:
     """A background's mean and covariance, estimated from a stack of its images."""
 
     def __init__(self, images: Tensor) -> None:
-        """Takes the stack over, and centres it in place."""
-        blocks = images.split(256)
-        self.mean = torch.stack([block.double().sum(0) for block in blocks]).sum(0) / len(images)
-        images -= self.mean.float()
-        self._sample, self._stationary = SampleCovariance(images), CosineSpectrum.estimate(blocks)
+        stack = ImageStack(images, torch.arange(len(images)), images.device)
+        self.mean, self._sample = stack.mean, SampleCovariance(stack)
+        self._stationary = CosineSpectrum.estimate(stack.deviations())
 
     def shrunk(self, shrinkage: float) -> tuple[Tensor, Covariance]:
         """The moments, with this share of the covariance taken from its cosine spectrum."""

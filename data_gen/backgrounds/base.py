@@ -9,9 +9,13 @@ from data_gen.covariance import Covariance
 from data_gen.imaging import Grid
 from data_gen.streams import Stream
 
+# A normal variable falls this many standard deviations below its mean once in 1e12 draws.
+NEVER_SEEN_SDS = 7
+
 
 class Background(ABC):
     random: ClassVar[bool] = True
+    gaussian: ClassVar[bool] = False
     costly: ClassVar[bool] = False
     """Whether drawing an image takes longer than learning from it, so that a bank pays."""
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from observer_nets import __version__
-from observer_nets.cli import evaluate, train
+from observer_nets.cli import evaluate, study, train
 
-COMMANDS = {"train": train, "evaluate": evaluate}
+COMMANDS = {"train": train, "evaluate": evaluate, "study": study}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """`observer-nets train …` and `observer-nets evaluate …`."""
+    """`observer-nets train`, `evaluate` or `study`."""
     parser = _Parser(prog="observer-nets")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cases", type=int, default=10_000, help="test images in all (default 10,000)")
     add("--test-seed", type=int, default=0, help="chooses the test images (default 0)")
     add("--json", action="store_true", help="print one JSON object in place of the tables")
-    add_shared_arguments(parser, "which of the run's observers to score (default: all)")
+    add_shared_arguments(parser, "any that the run holds (default: all), and ideal")
 
 
 def run(options: argparse.Namespace) -> None:

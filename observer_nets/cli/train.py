@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="of the training images and weights (default 0)")
     add("--out", type=Path, help="the run's folder (default: runs/, named after the command)")
     add("--overwrite", action="store_true", help="replace a run that is already in the folder")
-    add_shared_arguments(parser, "any of ho, jcqo and cnn (default: all)")
+    add_shared_arguments(parser, "of ho, jcqo, cnn, eigen-cqo and ideal (default: the first three)")
 
 
 def run(options: argparse.Namespace) -> None:

@@ -2,6 +2,7 @@
 
 from observer_nets.observers.base import Observer
 from observer_nets.observers.cqo import ChannelizedQuadraticObserver
+from observer_nets.observers.gaussian_ideal import GaussianIdealObserver
 from observer_nets.observers.hotelling import HotellingObserver
 from observer_nets.observers.paper_network import PaperNetwork
 from observer_nets.observers.residual_network import ResidualNetwork
@@ -15,10 +16,15 @@ STORED_AS: dict[str, type[Observer]] = {
     "paper-network": PaperNetwork,
 }
 
+# Observers that are built from the task whenever they are asked for, and need no training.
+UNTRAINED = {"ideal": GaussianIdealObserver}
+
 __all__ = [
     "STORED_AS",
+    "UNTRAINED",
     "ChannelizedQuadraticObserver",
     "ClassStatistics",
+    "GaussianIdealObserver",
     "HotellingObserver",
     "Observer",
     "PaperNetwork",

@@ -6,14 +6,17 @@ import torch
 from torch import Tensor
 
 from data_gen import Covariance, Stream, Task
-from data_gen.covariance import Diagonal
+from data_gen.covariance import Circulant, Diagonal
+from data_gen.direct_solves import solvable
 from data_gen.spectrum import CosineSpectrum
 
 SPECTRUM_IMAGES = 512
 
-# Added to every pixel's variance, as a share of the images' power, so that a task with no noise
-# has an invertible covariance. It is about the rounding error of a float32 simulation.
-VARIANCE_FLOOR = 1e-12
+
+def variance_floor(power: Tensor, signal_power: Tensor) -> Tensor:
+    """What is added to every pixel's variance, so that images with no noise have an invertible
+    covariance. It keeps the condition number within reach of float64."""
+    return 1e-12 * (power if power.any() else signal_power).max().clamp(min=1e-48)
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,18 @@ class ClassStatistics:
             task.draw(no_signal, Stream(seed, "spectrum", part, device=task.device)) - mean
             for part in range(8)
         ).power
-        floor = VARIANCE_FLOOR * (power.mean() + footprints.max()).clamp(min=1e-48)
-        changes = [task.covariance(j + 1) - absent for j in range(task.location_count)]
+        floor = variance_floor(power, footprints)
+        changes = [_fused(task.covariance(j + 1) - absent) for j in range(task.location_count)]
         return cls(
-            mean, task.signals(), absent + Diagonal(floor), changes, footprints,
+            mean, task.signals(), _fused(absent + Diagonal(floor)), changes, footprints,
             CosineSpectrum(power + floor),
         )  # fmt: skip
+
+    def covariance(self, label: int) -> Covariance:
+        return self.absent + self.changes[label - 1] if label else self.absent
+
+
+def _fused(covariance: Covariance) -> Covariance:
+    """Circulant terms add up to one, which takes one pair of FFTs."""
+    circulant = any(isinstance(term, Circulant) for term in covariance.terms())
+    return (solvable(covariance) if circulant else None) or covariance

@@ -1,6 +1,5 @@
 """The plot of LROC curves."""
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,13 @@ from observer_nets.report.summary import TITLES
 from observer_nets.roc import Ratings, lroc_curve
 
 # Okabe-Ito colours. The dashes tell curves apart in grey, and where one lies on another.
-STYLES = (("#0072B2", "-", 2.0), ("#E69F00", "--", 2.8), ("#000000", ":", 1.6))
+STYLES: dict[str, dict[str, Any]] = {
+    "cnn": {"color": "#0072B2", "linestyle": "-", "linewidth": 2.0},
+    "jcqo": {"color": "#E69F00", "linestyle": "--", "linewidth": 2.8},
+    "eigen-cqo": {"color": "#009E73", "linestyle": "-.", "linewidth": 1.6},
+    "ho": {"color": "#000000", "linestyle": ":", "linewidth": 1.6},
+    "ideal": {"color": "#CC79A7", "linestyle": "-", "linewidth": 1.0},
+}
 
 
 def lroc_figure(ratings: Mapping[str, Ratings], run: Mapping[str, Any]) -> Figure:
@@ -19,11 +24,11 @@ def lroc_figure(ratings: Mapping[str, Ratings], run: Mapping[str, Any]) -> Figur
     area = "auc" if binary else "alroc"
     figure = Figure(figsize=(5, 4.6), dpi=150, layout="constrained")
     axes = figure.subplots()
-    for (name, rated), (colour, dashes, width) in zip(ratings.items(), itertools.cycle(STYLES)):
+    for name, rated in ratings.items():
         result = run["observers"][name][area]
         low, high = result["ci"]
         label = f"{TITLES.get(name, name)}: {result['value']:.3f} [{low:.3f}, {high:.3f}]"
-        axes.plot(*lroc_curve(rated), color=colour, linestyle=dashes, linewidth=width, label=label)
+        axes.plot(*lroc_curve(rated), label=label, **STYLES.get(name, {}))
     axes.set(
         xlim=(0, 1),
         ylim=(0, 1.005),

@@ -7,7 +7,14 @@ from typing import Any
 from observer_nets import roc
 
 FIGURES = {"alroc": roc.alroc, "auc": roc.auc, "pcl": roc.pcl}
-TITLES = {"cnn": "CNN-IO", "jcqo": "J-CQO", "ho": "Scanning HO"}
+TITLES = {
+    "cnn": "CNN-IO",
+    "jcqo": "J-CQO",
+    "eigen-cqo": "Eigen-CQO",
+    "ho": "Scanning HO",
+    "ideal": "Ideal",
+}
+FROM_TRAINING = ("j", "predicted_auc", "snr")
 
 
 def summarise(
@@ -24,9 +31,8 @@ def summarise(
     observers: dict[str, dict[str, Any]] = {}
     for name, estimated in estimates.items():
         observers[name] = {figure: _plain(estimate) for figure, estimate in estimated.items()}
-        observers[name] |= {
-            key: training[name][key] for key in ("j", "snr") if key in training[name]
-        }
+        record = training.get(name, {})
+        observers[name] |= {key: record[key] for key in FROM_TRAINING if key in record}
 
     differences = []
     for a, b in itertools.combinations(ratings, 2):

@@ -23,9 +23,15 @@ def results_tables(summary: Mapping[str, Any]) -> Group:
         f"{cases['present']:,} with one.\nThe 95% intervals cover the choice of test images, "
         "not the spread between trainings."
     )
-    values = Table("observer", *map(str.upper, figures), box=box.SIMPLE_HEAD)
+    # With several locations the prediction is for each alone, and not for the AUC shown here.
+    predicted = figures == ["auc"] and any("predicted_auc" in r for r in observers.values())
+    titles = [*map(str.upper, figures), *(["predicted AUC", "J"] if predicted else [])]
+    values = Table("observer", *titles, box=box.SIMPLE_HEAD)
     for name, results in observers.items():
-        values.add_row(Text(name), *(_interval(results[figure], ".3f") for figure in figures))
+        cells = [_interval(results[figure], ".3f") for figure in figures]
+        if predicted and "predicted_auc" in results:
+            cells += [Text(f"{results['predicted_auc'][0]:.3f}"), Text(f"{results['j'][0]:.5g}")]
+        values.add_row(Text(name), *cells)
     if not summary["differences"]:
         return Group(heading, values)
 

@@ -31,9 +31,31 @@ class HoSettings(Settings):
 
 
 class JcqoSettings(Settings):
-    channels: Count
+    channels: Count = 25
+    merit: Literal["j", "kl1", "kl2", "g0", "auc"] = "j"
+    optimiser: Literal["rayleigh-ritz", "plain", "invariant"] = "rayleigh-ritz"
+    step_size: Positive | None = None
     tolerance: Positive = 5e-5
-    max_iterations: Count = 200
+    max_iterations: Count = 3000
+    samples: Count | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> "JcqoSettings":
+        if self.step_size and self.optimiser == "rayleigh-ritz":
+            raise ValueError("step_size is only for the optimisers plain and invariant")
+        if self.samples:
+            self.held_out(self.samples)
+        return self
+
+    def held_out(self, images: int) -> int:
+        """How many of a class's images are for validation, when learning from images."""
+        count = max(2, images // 4)
+        if images - count <= self.channels:
+            raise InputError(
+                f"{self.channels} channels need more than {self.channels} training images of each "
+                f"class, but {images} samples leave {max(0, images - count)}"
+            )
+        return count
 
 
 class CnnSettings(Settings):

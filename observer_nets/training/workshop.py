@@ -9,8 +9,14 @@ import torch
 
 from data_gen import SimulatedTask, Stream
 from data_gen.backgrounds.bank import Bank
-from observer_nets.observers import ClassStatistics, HotellingObserver, Observer
-from observer_nets.training.channel_ascent import learn_channels
+from observer_nets.observers import (
+    UNTRAINED,
+    ChannelizedQuadraticObserver,
+    ClassStatistics,
+    HotellingObserver,
+    Observer,
+)
+from observer_nets.training.channels import eigen_channels, learn_channels, learn_from_images
 from observer_nets.training.depth_search import DepthSearch
 from observer_nets.training.families import FAMILIES
 from observer_nets.training.loop import Trainer
@@ -35,29 +41,34 @@ class Workshop:
     def show_task(self) -> None:
         images, _ = self.task.sample(min(16, self.task.location_count + 1), self.seed, "train")
         self.monitor.pictures("task/sample images", images, signed=False)
-        self.monitor.pictures("task/signals (root mean square)", self.task.footprints().sqrt())
+        self.monitor.pictures("task/signals", self.task.footprints().sqrt())
 
     def train(self, name: str) -> Trained:
+        if name in UNTRAINED:
+            return UNTRAINED[name](self.task), {}
         with _reproducible(Stream(self.seed, "weights", name).integer(), self.task.device):
             return RECIPES[name](self)
 
     def hotelling(self) -> Trained:
         observer = self._hotelling
         self.monitor.pictures("ho/templates", observer.templates)
-        self.monitor.note(f"HO: SNR {_span(observer.snr)}")
+        self.monitor.note(f"ho: SNR {_span(observer.snr)}")
         return observer, {**self._statistics_record, "snr": observer.snr.tolist()}
 
     def jcqo(self) -> Trained:
-        templates = self._hotelling.templates
-        observer, endings = learn_channels(
-            self._statistics, templates, self.settings.jcqo, self.seed, self.monitor
+        settings = self.settings.jcqo
+        if not settings.samples:
+            return self._quadratic(
+                "jcqo", *learn_channels(self._statistics, settings, self.seed, self.monitor)
+            )
+        cases = self.task.sample(
+            settings.samples * (self.task.location_count + 1), self.seed, "train"
         )
-        for location, channels in enumerate(observer.channels[:16], 1):
-            self.monitor.pictures(f"jcqo channels/location {location}", channels)
-        converged = all(ending["converged"] for ending in endings)
-        warning = "" if converged else " (still rising at jcqo.max_iterations)"
-        self.monitor.note(f"J-CQO: J {_span(observer.j)}{warning}")
-        return observer, {**self._statistics_record, "j": observer.j.tolist(), "ascents": endings}
+        return self._quadratic("jcqo", *learn_from_images(cases, settings, self.seed, self.monitor))
+
+    def eigen_cqo(self) -> Trained:
+        learned = eigen_channels(self._statistics, self.settings.jcqo, self.seed, self.monitor)
+        return self._quadratic("eigen-cqo", *learned)
 
     def cnn(self) -> Trained:
         settings, task = self.settings.cnn, self.task
@@ -72,6 +83,17 @@ class Workshop:
         trainer = Trainer(task, settings.batch, self.seed, self._validation, self.monitor)
         family = FAMILIES[settings.family](trainer, settings, lambda: self._hotelling)
         return DepthSearch(family).run()
+
+    def _quadratic(
+        self, name: str, observer: ChannelizedQuadraticObserver, ascents: list[dict[str, Any]]
+    ) -> Trained:
+        for location, channels in enumerate(observer.channels[:16], 1):
+            self.monitor.pictures(f"{name} channels/location {location}", channels)
+        converged = all(ascent.get("converged", True) for ascent in ascents)
+        warning = "" if converged else " (still rising at jcqo.max_iterations)"
+        self.monitor.note(f"{name}: J {_span(observer.j)}{warning}")
+        figures = {"j": observer.j.tolist(), "predicted_auc": observer.predicted_auc.tolist()}
+        return observer, {**figures, "ascents": ascents}
 
     @functools.cached_property
     def _validation(self) -> ValidationSet:
@@ -95,9 +117,11 @@ class Workshop:
 
 RECIPES: dict[str, Callable[[Workshop], Trained]] = {
     "ho": Workshop.hotelling,
+    "eigen-cqo": Workshop.eigen_cqo,
     "jcqo": Workshop.jcqo,
     "cnn": Workshop.cnn,
 }
+DEFAULT_OBSERVERS = ("ho", "jcqo", "cnn")
 
 
 @contextlib.contextmanager

@@ -1,0 +1,42 @@
+"""The ideal observer for Gaussian classes: the quadratic observer with every pixel as a channel."""
+
+import torch
+from torch import Tensor
+
+from data_gen import InputError, Task
+from data_gen.direct_solves import solvable
+from observer_nets.observers.base import Observer
+from observer_nets.observers.statistics import ClassStatistics
+
+
+class GaussianIdealObserver(Observer):
+    """λ_j = ½[Q_0 − Q_j − ln det K_j + ln det K_0], with Q_j = (g − ḡ_j)ᵀK_j⁻¹(g − ḡ_j).
+
+    It is built from the task, has no weights to store, and works on the task's device.
+    """
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task.size, task.location_count)
+        if not task.gaussian:
+            raise InputError(
+                "observer 'ideal' needs a task whose background and noise are Gaussian"
+            )
+        statistics = ClassStatistics.of(task)
+        forms = [solvable(statistics.covariance(label)) for label in range(task.location_count + 1)]
+        self._covariances = [form for form in forms if form]
+        if len(self._covariances) < len(forms):
+            raise InputError(
+                "observer 'ideal' has no direct solve for this signal on this background"
+            )
+        self._shifts = torch.nn.functional.pad(statistics.signals, (0, 0, 0, 0, 1, 0))
+        self._log_dets = [form.eigenvalues(task.size).log().sum() for form in self._covariances]
+        self.mean = statistics.mean.float()
+
+    def score(self, deviations: Tensor) -> Tensor:
+        images, energies = deviations.to(self._shifts), []
+        for covariance, shift, log_det in zip(
+            self._covariances, self._shifts, self._log_dets, strict=True
+        ):
+            centred = images - shift
+            energies.append((centred * covariance.solve(centred)).sum((1, 2)) + log_det)
+        return ((energies[0][:, None] - torch.stack(energies[1:], 1)) / 2).to(deviations)
