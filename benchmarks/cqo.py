@@ -134,16 +134,19 @@ def speed(_: torch.device) -> None:
 
 
 def large(device: torch.device) -> None:
+    """An iteration's time is the median over an ascent, which leaves out the setting up."""
     print("| size | iterations | s | ns an iteration / (M log₂ M) | shortfall | peak host GB |")
-    for size in (128, 256, 512, *([1024] if device.type == "cuda" else [])):
+    for size in (64, 128, 256, 512, *([1024] if device.type == "cuda" else [])):
         classes = classes_on(texture_task(0.15, size=size), device)
         started = time.perf_counter()
         observer, (record,) = learn_channels(classes, DEFAULTS)
         shortfall = 1 - observer.j.item() / exact(0.15, size)[0]
-        seconds, work = time.perf_counter() - started, size**2 * math.log2(size**2)
+        seconds, steps = time.perf_counter() - started, ascent(classes, 0, DEFAULTS, 0)
+        iteration = timed(steps.__next__, record["iterations"]) / (size**2 * math.log2(size**2))
+        del steps
         print(
             f"| {size} | {record['iterations']} | {seconds:.1f} "
-            f"| {1e9 * seconds / record['iterations'] / work:.0f} | {shortfall:.3%} "
+            f"| {1e9 * iteration:.0f} | {shortfall:.3%} "
             f"| {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} |",
             flush=True,
         )

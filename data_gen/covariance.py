@@ -89,8 +89,16 @@ class Circulant(Solvable):
         return torch.cat([self.spectrum, self.spectrum[:, 1 : (size[1] + 1) // 2]], 1)
 
     def power(self, images: Tensor, exponent: float) -> Tensor:
-        filtered = torch.fft.rfft2(images).mul_(self.spectrum**exponent)
-        return torch.fft.irfft2(filtered, images.shape[-2:])
+        gain, results = self.spectrum**exponent, torch.empty_like(images)
+        size, chunk = images.shape[1:], cache_sized(images[0].numel(), images.device)
+        for part, result in zip(images.split(chunk), results.split(chunk), strict=True):
+            result.copy_(torch.fft.irfft2(torch.fft.rfft2(part).mul_(gain), size))
+        return results
+
+
+def cache_sized(pixels: int, device: torch.device) -> int:
+    """How many images to transform at a time: on a CPU, few enough to stay in the cache."""
+    return max(1, (2**18 if device.type == "cpu" else 2**25) // pixels)
 
 
 def separable_filter(images: Tensor, gain: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

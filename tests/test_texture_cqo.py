@@ -259,6 +259,13 @@ def test_from_images_the_auc_rises_toward_the_exact_one_and_j_is_not_flattered()
     assert aucs[1] == pytest.approx(learned(task, channels=6).predicted_auc.item(), abs=0.012)
 
 
+def test_from_far_fewer_images_than_pixels_the_prediction_is_not_flattered():
+    task = texture_task(0.15, size=30)
+    observer, _ = learn_from_images(task.sample(200, 0, "train"), JcqoSettings())
+    # The held-out images fix an AUC to about 0.08.
+    assert observer.predicted_auc.item() < measured(task, observer).value + 0.08
+
+
 def test_from_images_a_local_change_of_covariance_is_found():
     task = small_task(signal={"kind": "speckle", "amplitude": 3, "width": 2, "correlation": 1.5})
     observer, records = learn_from_images(task.sample(9000, 0, "train"), JcqoSettings(channels=5))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from data_gen.backgrounds.lattice import Lattice
-from data_gen.covariance import Covariance
+from data_gen.covariance import Covariance, cache_sized
 
 # The share of a blob's energy whose covariance is integrated with no stationarity assumed.
 PRINCIPAL_SHARE = 0.995
@@ -43,9 +43,9 @@ class ClusterCovariance(Covariance):
         self._local_scale = self._crop(self._blob_density).sqrt()
 
     def __matmul__(self, images: Tensor) -> Tensor:
-        # On a CPU, a few images at a time stay in the cache.
-        pixels = 2**25 if images.is_cuda else 2**18
-        chunks = self._lattice.adjoint(images).split(max(1, pixels // self._period.numel()))
+        chunks = self._lattice.adjoint(images).split(
+            cache_sized(self._period.numel(), images.device)
+        )
         return self._lattice.image(torch.cat([self._multiply(chunk) for chunk in chunks]))
 
     def _multiply(self, objects: Tensor) -> Tensor:

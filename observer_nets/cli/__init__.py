@@ -21,8 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.add_arguments(commands.add_parser(name, help=summary, description=summary))
     options = parser.parse_args(arguments)
 
-    from data_gen import InputError  # only now, so that --help does not wait for torch
+    import torch  # only now, so that --help does not wait for it
 
+    from data_gen import InputError
+
+    torch.set_flush_denormal(True)  # denormals slow a CPU many times over
     try:
         COMMANDS[options.command].run(options)
     except (InputError, OSError) as error:
@@ -31,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"error: {error}", 1)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
+    finally:
+        torch.set_flush_denormal(False)
     return 0
 
 

@@ -18,7 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    import torch
     from rich.console import Console
 
     from observer_nets import runs
@@ -29,7 +28,6 @@ def run(options: argparse.Namespace) -> None:
     from observer_nets.report.summary import summarise
     from observer_nets.report.tables import results_tables, write_ratings
 
-    torch.set_flush_denormal(True)  # denormals slow a CPU many times over
     device = choose_device(options.device)
     stored = runs.Run.open(options.run) if options.run else runs.Run.newest()
     names = options.observers or reversed(stored.record.observers)

@@ -31,12 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    import torch
-
     from observer_nets.cli.progress import terminal_progress
     from observer_nets.job import TrainingJob
 
-    torch.set_flush_denormal(True)  # denormals slow a CPU many times over
     job = TrainingJob(
         options.task, options.observers, options.preset, options.overrides, options.seed,
         options.device,

@@ -75,7 +75,8 @@ def learn_from_images(
     absent, *present = (_Class(images, r, settings.held_out(len(r)), device) for r in rows)
     if not all(each.spectrum.power.isfinite().all() for each in (absent, *present)):
         raise InputError("the images hold a value that is not finite")
-    observer.mean.copy_(absent.training.mean)
+    # Not the training mean: channels for a signal line up with its noise.
+    observer.mean.copy_(absent.validation.mean)
 
     records = []
     monitor.begin("jcqo", count)
@@ -123,14 +124,15 @@ def _candidates(
 
 
 def _smoothed_signal(absent: _Class, present: _Class, spectrum: CosineSpectrum) -> Tensor:
-    """The difference of the means: whole, or only its significant pixels or cosines, and scaled.
-    The winner is the one nearest to the validation images' difference."""
+    """The difference of the means: shrunk as by James and Stein, or only its significant pixels
+    or cosines. The winner, once scaled, is the one nearest to the validation images' difference."""
     raw = present.training.mean - absent.training.mean
     check = present.validation.mean - absent.validation.mean
-    reach = SIGNIFICANT_SDS**2 * (1 / len(absent.training) + 1 / len(present.training))
+    noise = 1 / len(absent.training) + 1 / len(present.training)
+    reach = SIGNIFICANT_SDS**2 * noise
     significant = spectrum.coefficients(raw).square() > reach * spectrum.power
     estimates = [
-        raw,
+        raw * (1 - noise * raw.numel() / (raw * spectrum.solve(raw)).sum()).clamp(min=0),
         raw * (raw.square() > reach * spectrum.power.mean()),
         CosineSpectrum(significant.double()) @ raw,
     ]
@@ -156,9 +158,12 @@ def _validated(
     )
     noise = 1 / len(absent.validation) + 1 / len(present.validation)
     ratios = _borne_out(log_ratios, with_signal - without, 2 * noise).exp()
-    # Each channel's variance without the signal: a common level, and a trend with its ratio.
+    # Each channel's variance without the signal: a common level and a trend with its ratio,
+    # unless it clearly stands apart from those.
     centred = log_ratios - log_ratios.mean()
-    scales = (-(without.mean() + _slope(centred, without).clamp(-1, 1) * centred) / 2).exp()
+    trend = without.mean() + _slope(centred, without).clamp(-1, 1) * centred
+    apart = (without - trend).hardshrink(3 * (2 / len(absent.validation)) ** 0.5)
+    scales = (-(trend + apart) / 2).exp()
     shifts = channels @ (present.validation.mean - absent.validation.mean).flatten()
     shifts = _borne_out(claimed.shifts * scales, shifts * scales, noise)
     return channels * scales[:, None], DiagonalMoments(ratios, shifts)
@@ -166,9 +171,10 @@ def _validated(
 
 def _borne_out(claimed: Tensor, seen: Tensor, variance: float) -> Tensor:
     """The share of a claim that is seen again, less a margin for luck: without it, the best of
-    many candidates would be the luckiest. A little always stays, to keep the scores in order."""
+    many candidates would be the luckiest. A trace always stays, to keep the scores in order."""
     error = (variance / (claimed @ claimed + 1e-12)).sqrt()
-    return claimed * (_slope(claimed, seen) - LUCK * error).clamp(0.05, 1)
+    significance = torch.nn.functional.softplus(_slope(claimed, seen) / error - LUCK, beta=3)
+    return claimed * (significance * error).clamp(max=1)
 
 
 def _slope(x: Tensor, y: Tensor) -> Tensor:

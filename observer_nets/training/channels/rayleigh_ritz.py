@@ -9,11 +9,13 @@ split between the ends is a local maximum. So spare channels keep converging at 
 take over from any channel that they overtake.
 """
 
+import itertools
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
+from data_gen.covariance import cache_sized
 from observer_nets.observers import ClassStatistics
 from observer_nets.observers.channel_moments import ChannelMoments, DiagonalMoments, Projection
 from observer_nets.observers.merits import Merit
@@ -26,11 +28,14 @@ SPARES_AN_END = 2
 def ascend(
     start: Tensor, statistics: ClassStatistics, location: int, count: int, objective: Merit
 ) -> Iterator[Step]:
-    """`start` may hold any number of images; those beyond `count` seed the spare channels."""
+    """`start` may hold any number of images; those beyond `count` seed the spare channels.
+    A step's channels are overwritten by later steps."""
     signal, device = statistics.signals[location], start.device
     span, old = Projection.of(start, statistics, location), len(start)
     preconditioners = for_both_ends(statistics, location, count)
-    while True:
+    # Fresh memory for a large span costs more than the arithmetic, so two buffers take turns.
+    buffers = start.new_empty(2, 3, 3 * (count + 2 * SPARES_AN_END) + 2, signal.numel())
+    for buffer in itertools.cycle(buffers):
         # The small problem gains nothing from a GPU.
         moments = ChannelMoments(*(part.cpu() for part in span.moments(signal)))
         basis, diagonal = moments.diagonalised()
@@ -39,20 +44,25 @@ def ascend(
         rows = torch.cat([chosen, spares])
         kept = DiagonalMoments(rows.square() @ diagonal.ratios, rows @ diagonal.shifts)
         last_step = _beyond(moments.absent[:old] @ basis.T, rows)
-        known, old = span.mixed((torch.cat([rows, last_step]) @ basis).to(device)), len(rows)
-        del span
+        mixture, old = (torch.cat([rows, last_step]) @ basis).to(device), len(rows)
+        known = Projection(*buffer).first(len(mixture))
+        for part, result in zip(span, known, strict=True):
+            torch.mm(mixture, part, out=result)
 
         value = objective(DiagonalMoments(*(part[: len(chosen)] for part in kept))).item()
         rivals = _alone(kept.ratios[len(chosen) :], 0 * kept.shifts[len(chosen) :], objective)
         yield Step(value, known.first(len(chosen)), rivals.sum().item())
 
-        directions = _directions(known.first(old), kept, signal[None], preconditioners).flatten(1)
+        end = len(mixture)
+        for directions in _directions(known, kept, signal, preconditioners):
+            buffer[0, end : end + len(directions)] = directions.flatten(1)
+            end += len(directions)
+        fresh = buffer[:, len(mixture) : end]
         # Products are carried from step to step, and only a well-conditioned span keeps their
         # rounding errors from growing.
-        directions.addmm_(directions @ known.absent.T, known.channels, alpha=-1)
-        fresh = Projection.of(directions, statistics, location)
-        span = Projection(*map(torch.cat, zip(known, fresh, strict=True)))
-        del known, fresh, directions
+        fresh[0].addmm_(fresh[0] @ known.absent.T, known.channels, alpha=-1)
+        _, fresh[1], fresh[2] = Projection.of(fresh[0], statistics, location)
+        span = Projection(*buffer).first(end)
 
 
 def _directions(
@@ -60,16 +70,16 @@ def _directions(
     kept: DiagonalMoments,
     signal: Tensor,
     preconditioners: tuple[Preconditioner, Preconditioner],
-) -> Tensor:
+) -> Iterator[Tensor]:
     """Each channel's residual by the preconditioner of its end, and the signal's by both."""
     ratios, shifts = (part.to(signal.device) for part in kept)
-    residuals = torch.addcmul(block.change, 1 - ratios[:, None], block.absent)
-    groups = [residuals[ratios >= 1], residuals[ratios < 1]]
-    if signal.any():
-        missed = signal.flatten(1) - shifts @ block.absent
-        groups = [torch.cat([group, missed]) for group in groups]
-    pairs = zip(preconditioners, groups, strict=True)
-    return torch.cat([solve(g.view(-1, *signal.shape[1:])) for solve, g in pairs if len(g)])
+    for solve, at_end in zip(preconditioners, (ratios >= 1, ratios < 1), strict=True):
+        for rows in at_end.nonzero()[:, 0].split(cache_sized(signal.numel(), signal.device)):
+            if len(rows):
+                residuals = block.change[rows].addcmul_(1 - ratios[rows, None], block.absent[rows])
+                yield solve(residuals.view(-1, *signal.shape))
+        if signal.any():
+            yield solve(signal[None] - (shifts @ block.absent[: len(shifts)]).view_as(signal))
 
 
 def _best_subspace(moments: DiagonalMoments, current: Tensor, objective: Merit) -> Tensor:
