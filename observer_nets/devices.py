@@ -27,13 +27,13 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device("cuda", index)
 
 
-def require_memory(setting: str, pixels: int, device: torch.device) -> None:
-    """Refuse a float32 stack of this many pixels if the device could never hold it."""
+def require_memory(setting: str, values: int, device: torch.device) -> None:
+    """Refuse this many float32 values if the device could never hold them."""
     if device.type == "cuda":
         total = torch.cuda.get_device_properties(device).total_memory
     else:
         total = psutil.virtual_memory().total
-    if 4 * pixels > 0.8 * total:
+    if 4 * values > 0.8 * total:
         raise InputError(
-            f"{setting}: needs {4 * pixels / 1e9:.3g} GB, and this device has {total / 1e9:.3g} GB"
+            f"{setting}: needs {4 * values / 1e9:.3g} GB, and this device has {total / 1e9:.3g} GB"
         )

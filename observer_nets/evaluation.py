@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from data_gen import InputError, Task
+from observer_nets.devices import require_memory
 from observer_nets.observers import Observer
 from observer_nets.progress import Progress
 from observer_nets.roc import Ratings
@@ -26,6 +27,7 @@ def rate(
     classes = task.location_count + 1
     if cases < 2 * classes:
         raise InputError(f"--cases: needs at least {2 * classes}, two for each class (got {cases})")
+    require_memory("--cases", cases * len(observers) * (classes + 16), torch.device("cpu"))
     cases -= cases % classes
     progress = progress or Progress()
     progress.begin("Test images", cases)

@@ -103,6 +103,10 @@ class TrainingJob:
         settings, pixels = self.settings, math.prod(self.settings.size)
         if "cnn" in self.observers:
             require_memory("cnn.bank", settings.cnn.bank * pixels, self.device)
+        if {"jcqo", "eigen-cqo"} & set(self.observers):
+            # The ascent holds about 50 values for each pixel of each channel.
+            images = settings.jcqo.channels * (len(settings.locations) + 50)
+            require_memory("jcqo.channels", images * pixels, self.device)
         if settings.jcqo.samples and "jcqo" in self.observers:
             images = settings.jcqo.samples * (len(settings.locations) + 1)
             require_memory("jcqo.samples", images * pixels, self.device)

@@ -52,6 +52,11 @@ def dense(covariance, size):
     return (covariance @ identity.view(pixels, *size)).flatten(1).numpy()
 
 
+def dense_classes(task):
+    absent, present = (dense(task.covariance(label), task.size) for label in (0, 1))
+    return absent, present, task.signals()[0].flatten().numpy()
+
+
 def divergence(channels, absent, present, shift):
     """The sum of the two Kullback-Leibler divergences of the channelized classes."""
     c2, c1, d = channels @ absent @ channels.T, channels @ present @ channels.T, channels @ shift

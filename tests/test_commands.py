@@ -251,7 +251,12 @@ def test_two_trainings_cannot_share_a_folder(command):
 
 @pytest.mark.parametrize(
     ("arguments", "named"),
-    [(["nowhere"], "nowhere"), (["--cases", 7], "--cases"), (["--observers", "npw"], "'npw'")],
+    [
+        (["nowhere"], "nowhere"),
+        (["--cases", 7], "--cases"),
+        (["--cases", 10**13], "--cases"),
+        (["--observers", "npw"], "'npw'"),
+    ],
 )
 def test_a_mistake_in_evaluating_exits_2(command, arguments, named):
     status, _, message = command("evaluate", *arguments)

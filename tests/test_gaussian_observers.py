@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plain import small_task
+from plain import dense_classes, small_task
 from scipy import linalg, optimize, stats
 
 from data_gen import InputError, Stream, load_task
@@ -29,11 +29,6 @@ def hotelling(task):
 def jcqo(task, channels, **options):
     chosen = JcqoSettings(channels=channels, **options)
     return learn_channels(ClassStatistics.of(task), chosen)[0].requires_grad_(False)
-
-
-def dense_classes(task):
-    absent, present = (plain.dense(task.covariance(label), task.size) for label in (0, 1))
-    return absent, present, task.signals()[0].flatten().numpy()
 
 
 @pytest.mark.parametrize(

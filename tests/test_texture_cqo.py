@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plain import small_task
+from plain import dense_classes, small_task
 from scipy import integrate, stats
 
 import observer_nets
@@ -47,11 +47,6 @@ def learned(task, learn=learn_channels, seed=0, **options):
 
 def measured(task, observer, cases=10_000):
     return roc.auc(rate(task, {"one": observer}, cases)["one"])
-
-
-def dense_classes(task):
-    absent, present = (plain.dense(task.covariance(label), task.size) for label in (0, 1))
-    return absent, present, task.signals()[0].flatten().numpy()
 
 
 def random_moments(count, seed):
@@ -346,6 +341,12 @@ def test_mistakes_exit_2(arguments, named, tmp_path, capsys):
     assert main(["train", "--task", "texture", "--out", str(tmp_path / "run"), *arguments]) == 2
     assert named in capsys.readouterr().err
     assert not any(tmp_path.iterdir())
+
+
+def test_a_fixed_step_that_is_far_too_large_is_not_called_converged():
+    settings = JcqoSettings(channels=3, optimiser="invariant", step_size=1e3, max_iterations=300)
+    with pytest.raises(InputError, match="step_size"):
+        learn_channels(ClassStatistics.of(texture_task(0.3, size=8)), settings)
 
 
 def test_the_study_writes_eight_figures_and_keeps_what_is_there(tmp_path):

@@ -21,11 +21,12 @@ class TerminalProgress(Progress):
     def advance(self, amount: int) -> None:
         self._bars.advance(self._bar, amount)
         (task,) = self._bars.tasks
-        tenths = int(task.percentage // 10)
+        tenths, elapsed = int(task.percentage // 10), task.elapsed or 0
         # A log file cannot show a bar, so slow work gets a line for each tenth.
-        if self._bars.disable and self._tenths < tenths < 10 and (task.elapsed or 0) > 10:
+        if self._bars.disable and self._tenths < tenths < 10 and elapsed > 10:
             self._tenths = tenths
-            self.note(f"{task.description}: {tenths}0%, about {task.time_remaining} s left")
+            left = elapsed * (100 / task.percentage - 1)
+            self.note(f"{task.description}: {tenths}0%, about {left:.0f} s left")
 
     def note(self, text: str) -> None:
         self._bars.console.print(text, markup=False, emoji=False, highlight=False, soft_wrap=True)

@@ -1,17 +1,16 @@
 """Figs. 1 to 8 of Kupinski and Clarkson (2015). Each function draws one and returns its numbers."""
 
 import json
-import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from observer_nets.pictures import tiled
 from observer_nets.progress import Progress
 from observer_nets.report.plots import STYLES
 from observer_nets.report.summary import TITLES
@@ -128,14 +127,14 @@ def channel_spectra(figure: Figure, scale: Scale) -> dict[str, Any]:
 
 
 def channel_pictures(figure: Figure, scale: Scale) -> dict[float, Any]:
-    numbers = {}
+    numbers, shape = {}, (-1, scale.size, scale.size)
     for column, change in zip(figure.subplots(3, 3).T, (0.2, 0.5, 1.0), strict=True):
         texture = Texture(scale, change)
         path, observer = texture.path("plain", 0, scale.paper_steps), texture.jcqo()
         diagonalised = path.moments.diagonalised()[0] @ path.channels
-        _show(column[0], _tiled(path.channels, scale), f"{PAPER_ASCENT}, Δσ = {change}")
-        _show(column[1], _tiled(diagonalised, scale), f"diagonalised, J = {path.j[-1]:.4g}")
-        _show(column[2], _tiled(observer.channels[0], scale), f"J-CQO, J = {observer.j.item():.4g}")
+        _show(column[0], tiled(path.channels.view(shape)), f"{PAPER_ASCENT}, Δσ = {change}")
+        _show(column[1], tiled(diagonalised.view(shape)), f"diagonalised, J = {path.j[-1]:.4g}")
+        _show(column[2], tiled(observer.channels[0]), f"J-CQO, J = {observer.j.item():.4g}")
         numbers[change] = {PAPER_ASCENT: path.j[-1], TITLES["jcqo"]: observer.j.item()}
     return numbers
 
@@ -170,12 +169,3 @@ def _plot_aucs(
 def _show(axes: Axes, image: Tensor, title: str) -> None:
     axes.imshow(image.numpy(), cmap="gray", interpolation="nearest")
     axes.set(title=title, xticks=[], yticks=[])
-
-
-def _tiled(channels: Tensor, scale: Scale) -> Tensor:
-    """A square of channels, each scaled to its own peak."""
-    side, images = math.isqrt(scale.channels), channels.reshape(-1, scale.size, scale.size)
-    framed = torch.nn.functional.pad(
-        images / images.abs().amax((1, 2), True), (1, 1, 1, 1), value=1
-    )
-    return framed.unflatten(0, (side, side)).transpose(1, 2).flatten(2).flatten(0, 1)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-import torch
 from lightning.fabric.loggers import TensorBoardLogger
 from torch import Tensor
 
+from observer_nets.pictures import tiled
 from observer_nets.progress import Progress
 
 MOST_PICTURES = 64
@@ -24,17 +24,10 @@ class Monitor:
             self._logger.log_metrics({tag: value}, step)
 
     def pictures(self, tag: str, images: Tensor, signed: bool = True) -> None:
-        """Images [N, H, W] side by side. Signed ones are scaled one by one, with zero mid-grey."""
-        if not self._logger:
-            return
-        images = images[:MOST_PICTURES].detach().float().cpu()
-        if signed:
-            grey = (images / images.abs().amax((1, 2), keepdim=True)).nan_to_num() / 2 + 0.5
-        else:
-            grey = ((images - images.min()) / (images.max() - images.min())).nan_to_num()
-        framed = torch.nn.functional.pad(grey, (1, 1, 1, 1), value=1.0)
-        self._logger.experiment.add_images(tag, framed[:, None], 0)
-        self._logger.save()
+        if self._logger:
+            picture = tiled(images[:MOST_PICTURES], signed)
+            self._logger.experiment.add_image(tag, picture, 0, dataformats="HW")
+            self._logger.save()
 
     def close(self) -> None:
         if self._logger:

@@ -28,12 +28,12 @@ def ascend(
     signal, current = statistics.signals[location], Projection.of(start, statistics, location)
     size = step_size
     while True:
+        gram = current.channels @ current.channels.T
+        if not gram.isfinite().all() or torch.linalg.cond(gram) > 1e12:
+            raise InputError("jcqo.step_size: the ascent diverged; set a smaller one")
         value, gradient = value_and_gradient(current, signal, objective)
-        if not math.isfinite(value):
-            raise InputError("jcqo.step_size: the ascent diverged; lower it, or leave it out")
         yield Step(value, current)
 
-        gram = current.channels @ current.channels.T
         direction = Projection.of(gram @ gradient if invariant else gradient, statistics, location)
         if size is None:
             size = 1 / (_turn(direction.channels, gram) or math.inf)

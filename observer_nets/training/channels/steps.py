@@ -21,8 +21,9 @@ def until_converged(steps: Iterator[Step], settings: JcqoSettings) -> Iterator[t
     recent: deque[tuple[float, float]] = deque(maxlen=WINDOW + 1)
     for _, step in zip(range(settings.max_iterations), steps, strict=False):
         recent.append((step.objective, step.unsettled))
-        # A fall, which means that rounding has taken over, counts as no change.
-        change = step.objective - recent[0][0] + abs(step.unsettled - recent[0][1])
+        # Only a fixed step can overshoot. Any other fall is rounding, and there is no more to gain.
+        rise = step.objective - recent[0][0]
+        change = (abs(rise) if settings.step_size else rise) + abs(step.unsettled - recent[0][1])
         converged = len(recent) > WINDOW and change <= settings.tolerance * step.objective + 1e-12
         yield step, converged
         if converged:

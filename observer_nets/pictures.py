@@ -1,0 +1,19 @@
+"""Many images as one picture."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def tiled(images: Tensor, signed: bool = True) -> Tensor:
+    """Images [N, H, W] in a square, from 0 (black) to 1. Signed ones are each scaled to their own
+    peak, with zero mid-grey; others share one scale."""
+    images = images.detach().float().cpu()
+    if signed:
+        grey = (images / images.abs().amax((1, 2), keepdim=True)).nan_to_num() / 2 + 0.5
+    else:
+        grey = ((images - images.min()) / (images.max() - images.min())).nan_to_num()
+    columns = math.ceil(math.sqrt(len(images)))
+    framed = torch.nn.functional.pad(grey, (1, 1, 1, 1, 0, -len(images) % columns), value=1.0)
+    return framed.unflatten(0, (-1, columns)).transpose(1, 2).flatten(2).flatten(0, 1)
