@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--preset",
         choices=["default", "smoke", "paper"],
         default="default",
-        help="smoke: a few seconds, for tests; paper: the published recipe, days on a GPU",
+        help="smoke: a few seconds, for tests; paper: the published recipe, which needs a GPU",
     )
     add("--seed", type=int, default=0, help="of the training images and weights (default 0)")
     add("--out", type=Path, help="the run's folder (default: runs/, named after the command)")

@@ -128,7 +128,7 @@ def resolve(
 
 
 def _defaults(task: SimulatedTask) -> dict[str, Any]:
-    """About five minutes on two cores or two on a large GPU, whatever the image size."""
+    """Budgets shrink as images grow, so that a run takes about as long at any size."""
     pixels, classes = math.prod(task.size), task.location_count + 1
     in_a_gibibyte = max(16, GIBIBYTE_OF_PIXELS // pixels)
     if task.device.type == "cpu":
