@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py [TASK ...] [--device cuda]
 
-With no task it runs the built-in ones and those in benchmarks/tasks/, which takes an hour on two
+With no task it runs the built-in ones and those in benchmarks/tasks/, which takes 40 minutes on two
 cores. Each training is a separate `train.py` process, timed from start to exit.
 """
 
