@@ -7,6 +7,7 @@ cores. Each training is a separate `train.py` process, timed from start to exit.
 """
 
 import argparse
+import contextlib
 import math
 import os
 import subprocess
@@ -16,44 +17,17 @@ import time
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
-from data_gen import SimulatedTask
+from data_gen import InputError
+from data_gen.backgrounds.lumpy import LumpyBackground
 from data_gen.task_file import built_in_tasks
 from observer_nets import roc
 from observer_nets.devices import choose_device
 from observer_nets.evaluation import rate
-from observer_nets.observers import GaussianIdealObserver, Observer
+from observer_nets.observers import ideal_observer
 from observer_nets.runs import Run
 
 HERE = Path(__file__).parent
-
-
-class KnownBackgroundIdeal(Observer):
-    """The exact likelihood ratio of a known signal on a known background."""
-
-    def __init__(self, task: SimulatedTask) -> None:
-        super().__init__(task.size, task.location_count)
-        self.mean.copy_(task.mean(0))
-        self.task, self.signals = task, task.signals().float()
-
-    def score(self, deviations: Tensor) -> Tensor:
-        scores = [self._log_ratio(deviations, signal).sum((1, 2)) for signal in self.signals]
-        return torch.stack(scores, 1)
-
-    def _log_ratio(self, x: Tensor, signal: Tensor) -> Tensor:
-        variance = self.task.noise.variance(self.mean)
-        return {
-            "laplacian": lambda: (x.abs() - (x - signal).abs()) / (variance / 2).sqrt(),
-            "poisson": lambda: (x + self.mean) * torch.log1p(signal / self.mean) - signal,
-        }[self.task.noise.kind]()
-
-
-def ideal_observer(task: SimulatedTask) -> Observer | None:
-    if task.gaussian:
-        return GaussianIdealObserver(task)
-    known = not task.background.random and task.settings.signal.kind != "speckle"
-    return KnownBackgroundIdeal(task) if known and task.noise.kind != "poisson-gaussian" else None
 
 
 def train(task: str, folder: Path, device: str) -> tuple[float, float]:
@@ -75,8 +49,9 @@ def figures(run: Run, cases: int, device: torch.device) -> list[str]:
     """ALROC, which with one location is the AUC: HO, J-CQO, CNN, ideal, then three paired gaps."""
     task = run.task()
     observers = {name: run.observer(name).to(device) for name in run.record.observers}
-    if ideal := ideal_observer(task):
-        observers["ideal"] = ideal
+    if not isinstance(task.background, LumpyBackground):  # which benchmarks/mcmc.py measures
+        with contextlib.suppress(InputError):
+            observers["ideal"] = ideal_observer(task)
     areas = {name: roc.alroc(rated) for name, rated in rate(task, observers, cases).items()}
     cells = [f"{areas[n].value:.4f}" if n in areas else "" for n in ("ho", "jcqo", "cnn", "ideal")]
     for a, b in (("jcqo", "ho"), ("cnn", "ho"), ("cnn", "ideal")):

@@ -1,19 +1,6 @@
 """Where images come from: backgrounds, signals, imaging, noise, and the task that joins them."""
 
-from data_gen.covariance import Covariance
-from data_gen.settings import InputError
-from data_gen.simulation import SimulatedTask, TaskSettings
-from data_gen.streams import Stream
-from data_gen.task import Cases, Task
-from data_gen.task_file import load_task
+import lazy_loader
 
-__all__ = [
-    "Cases",
-    "Covariance",
-    "InputError",
-    "SimulatedTask",
-    "Stream",
-    "Task",
-    "TaskSettings",
-    "load_task",
-]
+# The names are in __init__.pyi. They load on first use, since torch takes seconds to import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

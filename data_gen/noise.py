@@ -7,8 +7,15 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor
 
+from data_gen.covariance import cache_sized
+from data_gen.errors import InputError
+from data_gen.kernels import poisson_gaussian
 from data_gen.settings import NonNegative, Positive, Settings
 from data_gen.streams import Stream
+
+# A likelihood takes no Poisson rate to be below this, so that a count where none is expected
+# is strong evidence and not infinite, and can still tell the locations apart.
+LEAST_RATE = 1e-10
 
 
 class Noise(Settings):
@@ -22,6 +29,10 @@ class Noise(Settings):
     @abstractmethod
     def variance(self, mean: Tensor) -> Tensor:
         """Each pixel's noise variance, averaged over noiseless images with this mean."""
+
+    def log_ratios(self, images: Tensor, absent: Tensor, present: Tensor) -> Tensor:
+        """ln p(image | present[j]) − ln p(image | absent), as [N, J], for float64 means."""
+        raise InputError("observer 'ideal' needs the density of the noise, which is not known")
 
 
 class NoNoise(Noise):
@@ -57,6 +68,15 @@ class LaplacianNoise(Noise):
     def variance(self, mean: Tensor) -> Tensor:
         return torch.full_like(mean, self.sd**2)
 
+    def log_ratios(self, images: Tensor, absent: Tensor, present: Tensor) -> Tensor:
+        """With x = g − b, |x| − |x − s| is 2·|x clamped between 0 and s| − |s|."""
+        signals, scores = (present - absent).float().flatten(1), []
+        low, high = signals.clamp(max=0), signals.clamp(min=0)
+        for part in images.split(cache_sized(signals.numel(), images.device)):
+            deviations = (part - absent.float()).flatten(1)[:, None]
+            scores.append(deviations.clamp(low, high).abs_().sum(2))
+        return (2 * torch.cat(scores) - signals.abs().sum(1)) * math.sqrt(2) / self.sd
+
 
 class PoissonNoise(Noise):
     kind: Literal["poisson"] = "poisson"
@@ -68,6 +88,10 @@ class PoissonNoise(Noise):
 
     def variance(self, mean: Tensor) -> Tensor:
         return mean.clamp(min=0)
+
+    def log_ratios(self, images: Tensor, absent: Tensor, present: Tensor) -> Tensor:
+        tilts = ((present + LEAST_RATE) / (absent + LEAST_RATE)).log().flatten(1)
+        return images.flatten(1).double() @ tilts.T - (present - absent).sum((1, 2))
 
 
 class PoissonGaussianNoise(Noise):
@@ -81,6 +105,13 @@ class PoissonGaussianNoise(Noise):
 
     def variance(self, mean: Tensor) -> Tensor:
         return PoissonNoise().variance(mean) + self.sd**2
+
+    def log_ratios(self, images: Tensor, absent: Tensor, present: Tensor) -> Tensor:
+        if not self.sd:
+            return PoissonNoise().log_ratios(images, absent, present)
+        parts = images.flatten(1), absent.flatten() + LEAST_RATE, present.flatten(1).T + LEAST_RATE
+        arrays = (part.detach().cpu().contiguous().numpy() for part in parts)
+        return torch.from_numpy(poisson_gaussian.log_ratios(*arrays, self.sd))
 
 
 AnyNoise = NoNoise | GaussianNoise | LaplacianNoise | PoissonNoise | PoissonGaussianNoise

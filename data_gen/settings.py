@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypeVar, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
+from data_gen.errors import InputError
+
 
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
@@ -20,10 +22,6 @@ Positive = Annotated[float, Field(strict=True, gt=0)]
 NonNegative = Annotated[float, Field(strict=True, ge=0)]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[Whole, Field(gt=0)]
-
-
-class InputError(ValueError):
-    """A user's mistake. The message names the cause and is all that they need to see."""
 
 
 class Settings(BaseModel):
@@ -70,6 +68,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return values
 
 
+def read_value(key: str, text: str) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except YAMLError as error:
+        raise InputError(f"{key}: cannot read the value {text!r}: {error}") from None
+
+
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Lay changes over base, key by key. A section of another kind replaces the old one whole."""
     merged = dict(base)
@@ -94,10 +99,7 @@ def override(
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
             raise InputError(f"expected KEY=VALUE, such as noise.sd=30, but got {assignment!r}")
-        try:
-            change = YAML(typ="safe", pure=True).load(text)
-        except YAMLError as error:
-            raise InputError(f"{key}: cannot read the value {text!r}: {error}") from None
+        change = read_value(key, text)
         parts = key.strip().split(".")
         if parts[1:] == ["kind"] and isinstance(old := result.get(parts[0]), Mapping):
             taken = _keys_of_kind(model, parts[0], change)

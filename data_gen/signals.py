@@ -11,8 +11,9 @@ from torch import Tensor
 from data_gen.backgrounds.base import NEVER_SEEN_SDS, Background
 from data_gen.backgrounds.texture import TextureBackground, wrapped_gaussian
 from data_gen.covariance import Covariance, Separable, Sum
+from data_gen.errors import InputError
 from data_gen.imaging import Grid
-from data_gen.settings import InputError, Number, Positive, Settings
+from data_gen.settings import Number, Positive, Settings
 from data_gen.streams import Stream
 
 Location = tuple[float, float]

@@ -11,9 +11,10 @@ from torch import Tensor
 from data_gen.backgrounds import AnyBackground, Background
 from data_gen.backgrounds.known import NoBackground
 from data_gen.covariance import Covariance, Diagonal
+from data_gen.errors import InputError
 from data_gen.imaging import Grid, Imaging
 from data_gen.noise import AnyNoise
-from data_gen.settings import Count, InputError, Number, Settings
+from data_gen.settings import Count, Number, Settings
 from data_gen.signals import AnySignal
 from data_gen.streams import Stream
 from data_gen.task import Task
@@ -64,15 +65,15 @@ class SimulatedTask(Task):
         self.grid = Grid(settings.size, settings.imaging, self.device)
         self.background: Background = settings.background
         self.noise = settings.noise
-        self._signals = settings.signal.place(self.grid, settings.locations, self.background)
+        self.placed_signals = settings.signal.place(self.grid, settings.locations, self.background)
         self.gaussian = self.background.gaussian and self.noise.gaussian
-        self._shifts = torch.stack([self.grid.constant(0), *(s.mean for s in self._signals)])
+        self._shifts = torch.stack([self.grid.constant(0), *(s.mean for s in self.placed_signals)])
         self._float_shifts = self._shifts.float()
         lowest = min(
             self.background.lowest(self.grid),
             *(
                 (s.background or self.background).lowest(self.grid) + s.lowest()
-                for s in self._signals
+                for s in self.placed_signals
             ),
         )
         if self.noise.counts_photons and lowest < 0:
@@ -89,7 +90,7 @@ class SimulatedTask(Task):
         the same objects."""
         backgrounds = self.background.sample(self.grid, len(labels), stream.child("background"))
         images = self._float_shifts.index_select(0, labels)
-        for label, signal in enumerate(self._signals, 1):
+        for label, signal in enumerate(self.placed_signals, 1):
             if signal.background and len(rows := (labels == label).nonzero()[:, 0]):
                 own = stream.child("background", label)
                 backgrounds[rows] = signal.background.sample(self.grid, len(rows), own)
@@ -105,12 +106,12 @@ class SimulatedTask(Task):
         noise = Diagonal(self.noise.variance(self.mean(label)))
         if not label:
             return self._moments()[1] + noise
-        signal = self._signals[label - 1]
+        signal = self.placed_signals[label - 1]
         own = signal.background.moments(self.grid) if signal.background else None
         return (own or self._moments())[1] + noise + signal.covariance()
 
     def footprints(self) -> Tensor:
-        return torch.stack([signal.footprint() for signal in self._signals])
+        return torch.stack([signal.footprint() for signal in self.placed_signals])
 
     @functools.cached_property
     def background_moments(self) -> tuple[Tensor, Covariance] | None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from data_gen.covariance import Covariance
-from data_gen.settings import InputError
+from data_gen.errors import InputError
 from data_gen.streams import Stream
 
 Split = Literal["train", "validation", "test"]

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from data_gen.settings import InputError, override, read_yaml, validate
+from data_gen.errors import InputError
+from data_gen.settings import override, read_yaml, validate
 from data_gen.simulation import SimulatedTask, TaskSettings
 
 # A wheel carries configs/ inside this package; a checkout has it at the top level.

@@ -1,6 +1,8 @@
 """Choosing the device, and checking that the work fits in it."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 
 import psutil
 import torch
@@ -25,6 +27,16 @@ def choose_device(name: str = "auto") -> torch.device:
         raise InputError(f"device {name!r} is not available: torch finds no such GPU")
     torch.cuda.set_device(index)
     return torch.device("cuda", index)
+
+
+@contextlib.contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Denormals slow a CPU many times over."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def require_memory(setting: str, values: int, device: torch.device) -> None:

@@ -1,8 +1,6 @@
 """One training command: checked in full, given a folder, then carried out."""
 
-import hashlib
 import math
-import re
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,7 +10,8 @@ from data_gen.task_file import find_task
 from observer_nets.devices import best_device_type, choose_device, require_memory
 from observer_nets.observers import UNTRAINED
 from observer_nets.progress import Progress
-from observer_nets.runs import LOCK, RUNS, Run, claimed
+from observer_nets.runs import RUNS, Run
+from observer_nets.storage import claimed, digest, folder_name, is_vacant
 from observer_nets.training.monitor import Monitor
 from observer_nets.training.settings import resolve
 from observer_nets.training.workshop import DEFAULT_OBSERVERS, RECIPES, Workshop
@@ -37,8 +36,8 @@ class TrainingJob:
         self.settings = resolve(task_file, preset, overrides, self.device)
         for name in wanted & set(UNTRAINED):  # refuses a task that it cannot serve
             UNTRAINED[name](SimulatedTask(self.settings))
-        self._source = _digest(task if task == task_file.stem else str(task_file.resolve()))
-        self._name = _folder_name(
+        self.source = digest(task if task == task_file.stem else str(task_file.resolve()))
+        self.name_parts = (
             task_file.stem,
             preset if preset != "default" else "",
             f"seed{seed}" if seed else "",
@@ -49,18 +48,23 @@ class TrainingJob:
 
     def default_folder(self) -> Path:
         """Named after all that the command changes from the defaults."""
-        holder = Run.find(RUNS / self._name)
-        if holder and holder.record.source != self._source:
-            return RUNS / f"{self._name}-{self._source}"
-        return RUNS / self._name
+        name = folder_name(*self.name_parts)
+        holder = Run.find(RUNS / name)
+        taken = holder and holder.record.source != self.source
+        return RUNS / (f"{name}-{self.source}" if taken else name)
+
+    def reset(self, folder: Path) -> None:
+        """Replace the run in a folder by this one, not yet trained."""
+        with claimed(folder):
+            Run.begin(folder, self.settings, self.source, self.seed, self.device)
 
     def run(self, folder: Path, overwrite: bool = False, progress: Progress | None = None) -> bool:
         """Train into a folder. False if it already holds this job, finished."""
-        if not self._is_needed(folder, overwrite):
+        if not self.is_needed(folder, overwrite):
             return False
         self._check_memory()
         with claimed(folder):
-            run = Run.begin(folder, self.settings, self._source, self.seed, self.device)
+            run = Run.begin(folder, self.settings, self.source, self.seed, self.device)
             monitor = Monitor(folder, progress)
             try:
                 workshop = Workshop(self.settings, self.seed, self.device, monitor)
@@ -75,10 +79,11 @@ class TrainingJob:
             run.finish()
         return True
 
-    def _is_needed(self, folder: Path, overwrite: bool) -> bool:
+    def is_needed(self, folder: Path, overwrite: bool) -> bool:
+        """Whether there is work to do in a folder. Raises if the folder is not this job's."""
         earlier = Run.find(folder)
         if earlier is None:
-            if folder.is_file() or any(path.name != LOCK for path in folder.glob("*")):
+            if not is_vacant(folder):
                 raise InputError(f"--out: {folder} is in use and is not a run's folder")
             return True
         if overwrite or not (earlier.record.finished or earlier.record.observers):
@@ -112,14 +117,3 @@ class TrainingJob:
             require_memory("jcqo.samples", images * pixels, self.device)
         if settings.ho.statistics == "samples":
             require_memory("ho.samples", settings.ho.samples * pixels, self.device)
-
-
-def _folder_name(*parts: str) -> str:
-    """Safe on any file system. A digest stands in for whatever had to be dropped."""
-    name = "-".join(filter(None, parts))
-    safe = re.sub(r"[^\w.=+-]+", "_", name)[:60]
-    return name if safe == name else f"{safe}-{_digest(name)}"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]

@@ -1,15 +1,12 @@
 """A run's folder: what it holds, and how it is opened and written."""
 
-import contextlib
 import importlib.metadata
 import pickle
 import platform
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import filelock
 import pydantic
 import torch
 from ruamel.yaml import YAML
@@ -18,19 +15,34 @@ from data_gen import InputError, SimulatedTask, load_task
 from data_gen.settings import Settings, read_yaml
 from observer_nets import __version__
 from observer_nets.observers import STORED_AS, UNTRAINED, Observer
+from observer_nets.storage import evaluation_files, replacing
 
 FORMAT_VERSION = 1
 RUNS = Path("runs")
-RECORD, SETTINGS, LOCK = "run.json", "settings.yaml", ".lock"
-CURVES, RATINGS, FIGURES = "lroc.png", "ratings.csv", "evaluation.json"
+RECORD, SETTINGS = "run.json", "settings.yaml"
 LIBRARIES = ("torch", "lightning", "numpy", "scipy", "numba")
 
 
-class _Versioned(pydantic.BaseModel):
+class Versioned(pydantic.BaseModel):
     format_version: int
 
+    @classmethod
+    def read(cls, path: Path, latest: int) -> Self:
+        text = path.read_bytes()
+        try:
+            version = Versioned.model_validate_json(text).format_version
+            if not 1 <= version <= latest:
+                raise InputError(f"{path} has format version {version}; upgrade observer-nets")
+            return cls.model_validate_json(text)
+        except pydantic.ValidationError as error:
+            raise InputError(f"{path} is damaged: {error.errors()[0]['msg']}") from None
 
-class Record(_Versioned):
+    def write(self, path: Path) -> None:
+        with replacing(path) as partial:
+            partial.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+class Record(Versioned):
     """The contents of run.json."""
 
     finished: bool
@@ -63,21 +75,7 @@ class Run:
         """The run in a folder, finished or not, if there is one."""
         if not (folder / RECORD).is_file():
             return None
-        text = (folder / RECORD).read_bytes()
-        try:
-            version = _Versioned.model_validate_json(text).format_version
-            if version != FORMAT_VERSION:
-                raise InputError(f"{folder} has format version {version}; upgrade observer-nets")
-            return cls(folder, Record.model_validate_json(text))
-        except pydantic.ValidationError as error:
-            raise InputError(f"{folder / RECORD} is damaged: {error.errors()[0]['msg']}") from None
-
-    @classmethod
-    def newest(cls) -> "Run":
-        records = list(RUNS.glob(f"*/{RECORD}"))
-        if not records:
-            raise InputError(f"there is no run in {RUNS}/: train one, or name a run's folder")
-        return cls.open(max(records, key=lambda path: path.stat().st_mtime_ns).parent)
+        return cls(folder, Record.read(folder / RECORD, FORMAT_VERSION))
 
     @property
     def name(self) -> str:
@@ -129,7 +127,7 @@ class Run:
         run = cls(folder, record)
         run._write_record()
         if earlier:
-            ours = {CURVES, RATINGS, FIGURES, *(f"{name}.pt" for name in earlier.record.observers)}
+            ours = evaluation_files(folder) | {f"{name}.pt" for name in earlier.record.observers}
             for path in folder.iterdir():
                 if path.name in ours or path.name.startswith("events.out.tfevents."):
                     path.unlink()
@@ -156,28 +154,4 @@ class Run:
         self._write_record()
 
     def _write_record(self) -> None:
-        with replacing(self.folder / RECORD) as path:
-            path.write_text(self.record.model_dump_json(indent=2) + "\n", encoding="utf-8")
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the file's place only once it is whole."""
-    partial = path.with_name(f".partial-{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Make the folder, and keep other training processes out of it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"another process is training in {folder}") from None
-    with lock:
-        yield
+        self.record.write(self.folder / RECORD)

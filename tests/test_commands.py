@@ -1,6 +1,5 @@
 import csv
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,50 +10,11 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from workspace import MINE, QUICK, ROOT, TASK, contents
 
 import data_gen
 import observer_nets
-from observer_nets import roc, runs
-from observer_nets.cli import main
-
-ROOT = Path(__file__).parents[1]
-TASK = """\
-size: [20, 28]
-imaging: {height: 4, width: 1.5}
-background: {kind: lumpy, lumps: 3, amplitude: 1, width: 4}
-signal: {kind: gaussian, amplitude: 5e-1, width: 2}
-locations: [[5, 6], [14, 20], [10, 13]]
-noise: {kind: gaussian, sd: 2}
-"""
-QUICK = ["--preset", "smoke", "--set", "cnn.images=400"]
-MINE = ["train", "--task", "mine.yaml", *QUICK, "--out", "runs/mine"]
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained")
-    (folder / "mine.yaml").write_text(TASK)
-    subprocess.run([sys.executable, ROOT / "train.py", *MINE[1:]], cwd=folder, check=True)
-    return folder
-
-
-@pytest.fixture
-def command(trained, tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder that holds mine.yaml and its finished run."""
-    monkeypatch.chdir(shutil.copytree(trained, tmp_path / "work"))
-
-    def run(*arguments):
-        try:
-            status = main([str(argument) for argument in arguments])
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+from observer_nets import roc, runs, storage
 
 
 def test_json_ratings_and_python_agree(command):
@@ -93,8 +53,8 @@ def test_the_table_shows_names_as_text(command):
 def test_a_binary_task_has_only_an_auc(command):
     command("train", "--task", "mine.yaml", *QUICK, "--set", "locations=[[9, 9]]")
     result = json.loads(command("evaluate", "--cases", 50, "--json")[1])
-    assert set(result["runs"][0]["observers"]["cnn"]) == {"auc"}
-    assert set(result["differences"][0]) == {"a", "b", "paired", "auc"}
+    for figures in (result["runs"][0]["observers"]["cnn"], result["differences"][0]):
+        assert {"alroc", "auc", "pcl"} & set(figures) == {"auc"}
 
 
 def test_test_images_depend_on_the_test_seed_and_not_the_training_seed(command):
@@ -244,7 +204,7 @@ def test_an_interrupted_run_is_not_evaluated_and_the_same_command_finishes_it(co
 
 
 def test_two_trainings_cannot_share_a_folder(command):
-    with runs.claimed(Path("runs/mine")):
+    with storage.claimed(Path("runs/mine")):
         status, _, message = command(*MINE, "--overwrite")
     assert status == 2 and "another process" in message
 
@@ -331,7 +291,7 @@ def test_any_mix_runs_or_is_refused_for_its_noise(
     if status:
         assert status == 2 and "error: noise" in message
         return
-    status, output, _ = command("evaluate", "mix", "--cases", 60, "--json")
+    status, output, _ = command("evaluate", "mix", "--cases", 60, "--json", "--no-report")
     assert status == 0 and "NaN" not in output and "Infinity" not in output
 
 

@@ -334,7 +334,7 @@ def test_the_commands_report_predicted_beside_measured(tmp_path, monkeypatch, ca
         (["--set", "jcqo.step_size=1"], "step_size"),
         (["--set", "signal.correlation=20"], "correlation"),
         (["--set", "background=none"], "texture background"),
-        (["--set", "noise=poisson", "--observers", "ideal"], "Gaussian"),
+        (["--set", "noise=poisson", "--observers", "ideal"], "cannot be computed"),
     ],
 )
 def test_mistakes_exit_2(arguments, named, tmp_path, capsys):

@@ -1,10 +1,12 @@
 """The command line: arguments, progress and error messages."""
 
 import argparse
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from data_gen.errors import InputError
 from observer_nets import __version__
 from observer_nets.cli import evaluate, study, train
 
@@ -19,13 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, command in COMMANDS.items():
         summary = command.__doc__
         command.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    arguments = sys.argv[1:] if arguments is None else arguments
     options = parser.parse_args(arguments)
-
-    import torch  # only now, so that --help does not wait for it
-
-    from data_gen import InputError
-
-    torch.set_flush_denormal(True)  # denormals slow a CPU many times over
+    options.command_line = shlex.join([parser.prog, *arguments])
     try:
         COMMANDS[options.command].run(options)
     except (InputError, OSError) as error:
@@ -34,8 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"error: {error}", 1)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
-    finally:
-        torch.set_flush_denormal(False)
     return 0
 
 

@@ -2,8 +2,8 @@
 
 from observer_nets.observers.base import Observer
 from observer_nets.observers.cqo import ChannelizedQuadraticObserver
-from observer_nets.observers.gaussian_ideal import GaussianIdealObserver
 from observer_nets.observers.hotelling import HotellingObserver
+from observer_nets.observers.ideal import GaussianIdealObserver, ideal_observer
 from observer_nets.observers.paper_network import PaperNetwork
 from observer_nets.observers.residual_network import ResidualNetwork
 from observer_nets.observers.statistics import ClassStatistics
@@ -17,7 +17,7 @@ STORED_AS: dict[str, type[Observer]] = {
 }
 
 # Observers that are built from the task whenever they are asked for, and need no training.
-UNTRAINED = {"ideal": GaussianIdealObserver}
+UNTRAINED = {"ideal": ideal_observer}
 
 __all__ = [
     "STORED_AS",
@@ -29,4 +29,5 @@ __all__ = [
     "Observer",
     "PaperNetwork",
     "ResidualNetwork",
+    "ideal_observer",
 ]

@@ -78,6 +78,9 @@ class ChannelizedQuadraticObserver(Observer):
         self.variance_ratios[location, :count] = moments.ratios[order]
         self.shifts[location, :count] = moments.shifts[order]
 
+    def exhibits(self) -> dict[str, Tensor]:
+        return {"channels at location 1": self.channels[0]}
+
     def truncated(self, count: int) -> "ChannelizedQuadraticObserver":
         """A calibrated observer with only the first `count` channels of each location."""
         if count > self.shifts.shape[1]:

@@ -41,6 +41,9 @@ class HotellingObserver(Observer):
     def score(self, deviations: Tensor) -> Tensor:
         return deviations.flatten(1) @ self.templates.flatten(1).T - self.snr.square() / 2
 
+    def exhibits(self) -> dict[str, Tensor]:
+        return {"templates": self.templates}
+
 
 def conjugate_gradients(
     covariance: Covariance, signals: Tensor, precondition: Callable[[Tensor], Tensor]

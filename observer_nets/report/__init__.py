@@ -1,1 +1,1 @@
-"""Ratings to what people read: figures, tables and plots."""
+"""Findings to what people read: tables, plots and the page."""

@@ -1,41 +1,126 @@
-"""The plot of LROC curves."""
+"""Every plot of an evaluation."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from observer_nets.report.summary import TITLES
-from observer_nets.roc import Ratings, lroc_curve
+from observer_nets.analysis.conclusion import Plain
+from observer_nets.analysis.system import System
+from observer_nets.report.curve_plots import curves_figure
+from observer_nets.report.styles import TITLES, line_style, styles_for
+from observer_nets.report.tables import pair_label, shown_differences
 
-# Okabe-Ito colours. The dashes tell curves apart in grey, and where one lies on another.
-STYLES: dict[str, dict[str, Any]] = {
-    "cnn": {"color": "#0072B2", "linestyle": "-", "linewidth": 2.0},
-    "jcqo": {"color": "#E69F00", "linestyle": "--", "linewidth": 2.8},
-    "eigen-cqo": {"color": "#009E73", "linestyle": "-.", "linewidth": 1.6},
-    "ho": {"color": "#000000", "linestyle": ":", "linewidth": 1.6},
-    "ideal": {"color": "#CC79A7", "linestyle": "-", "linewidth": 1.0},
-}
+# Names are never read as formulas, and journals ask for TrueType fonts.
+SETTINGS = {"text.parse_math": False, "pdf.fonttype": 42, "savefig.dpi": 200}
+FEWEST_IN_A_BIN = 20
 
 
-def lroc_figure(ratings: Mapping[str, Ratings], run: Mapping[str, Any]) -> Figure:
-    """`run` is an entry of the summary. With one location the curves are ROC curves."""
-    binary = "alroc" not in next(iter(run["observers"].values()))
-    area = "auc" if binary else "alroc"
-    figure = Figure(figsize=(5, 4.6), dpi=150, layout="constrained")
-    axes = figure.subplots()
-    for name, rated in ratings.items():
-        result = run["observers"][name][area]
-        low, high = result["ci"]
-        label = f"{TITLES.get(name, name)}: {result['value']:.3f} [{low:.3f}, {high:.3f}]"
-        axes.plot(*lroc_curve(rated), label=label, **STYLES.get(name, {}))
-    axes.set(
-        xlim=(0, 1),
-        ylim=(0, 1.005),
-        xlabel="False-positive fraction",
-        ylabel="True-positive fraction" if binary else "Fraction found and correctly localized",
-    )
-    axes.set_title(f"{run['name']}: {sum(run['cases'].values()):,} test images", parse_math=False)
-    axes.grid(alpha=0.25)
-    axes.legend(title=f"{area.upper()} [95% interval]", loc="best")
+class Plot(NamedTuple):
+    names: tuple[str, ...]
+    section: str
+    caption: str
+    figure: Figure
+
+
+def plots(systems: Sequence[System], summary: Plain) -> Iterator[Plot]:
+    runs, localizes = summary["runs"], any(system.localizes for system in systems)
+    areas = ["alroc", "auc"] if all(system.localizes for system in systems) else ["auc"]
+    if len({run.get("swept", {}).get("key") for run in runs}) == 1 and "swept" in runs[0]:
+        yield Plot(("sweep",), "figures", "Each observer along the sweep", _sweep(runs, areas))
+    bands = "curves, with pointwise bands for the choice of cases"
+    if localizes:
+        yield Plot(("lroc",), "figures", f"LROC {bands}", curves_figure(systems, summary, "alroc"))
+    names = ("roc",) if localizes else ("roc", "lroc")  # with one location they are the same
+    yield Plot(names, "figures", f"ROC {bands}", curves_figure(systems, summary, "auc"))
+    if len(systems) > 1 and shown_differences(summary):
+        yield Plot(("differences",), "differences", "Differences", _differences(summary, areas))
+    if len(runs) == 1 and (calibrated := _having(runs[0], "calibration")):
+        caption = "Calibration: how often a class was the truth, against its posterior"
+        yield Plot(("calibration",), "closeness", caption, _calibration(calibrated))
+    searches = {run["name"]: each for run in runs for each in _having(run, "learning").values()}
+    if searches:
+        caption = "The depth search. Numbers are depths"
+        yield Plot(("depth-search",), "closeness", caption, _depth_search(searches))
+
+
+def _having(run: Plain, key: str) -> dict[str, Plain]:
+    return {name: results[key] for name, results in run["observers"].items() if key in results}
+
+
+def _panels(count: int, width: float, height: float, **options: bool) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    panels = list(figure.subplots(1, count, squeeze=False, **options)[0])  # type: ignore[call-overload]
+    for axes in panels:
+        axes.grid(alpha=0.25)
+    return figure, panels
+
+
+def _bars(results: Sequence[Plain]) -> tuple[np.ndarray, np.ndarray]:
+    values = np.array([result["value"] for result in results])
+    return values, np.abs(np.array([result["ci"] for result in results]).T - values)
+
+
+def _sweep(runs: Sequence[Plain], areas: list[str]) -> Figure:
+    figure, panels = _panels(len(areas), 4.6 * len(areas), 3.9)
+    settings = [run["swept"]["value"] for run in runs]
+    numeric = all(type(value) in (int, float) for value in settings)
+    at = np.array(settings if numeric else range(len(runs)), float)
+    order, styles = at.argsort(), styles_for(runs[0]["observers"])
+    for axes, area in zip(panels, areas, strict=True):
+        for name in (n for n in runs[0]["observers"] if all(n in r["observers"] for r in runs)):
+            values, errors = _bars([runs[index]["observers"][name][area] for index in order])
+            label = TITLES.get(name, name)
+            axes.errorbar(at[order], values, errors, capsize=3, label=label, **styles[name])
+        if at.min() > 0 and at.max() >= 8 * at.min():
+            axes.set_xscale("log")
+        axes.minorticks_off()
+        axes.set_xticks(at, list(map(str, settings)), rotation=0 if len(at) < 8 else 60)
+        axes.set(xlabel=runs[0]["swept"]["key"], ylabel=area.upper())
+    panels[0].legend(handlelength=3)
+    return figure
+
+
+def _differences(summary: Plain, areas: list[str]) -> Figure:
+    gaps = shown_differences(summary)
+    labels = [pair_label(gap, several_runs=True) for gap in gaps]
+    width = 3 * len(areas) + 0.08 * max(map(len, labels))
+    figure, panels = _panels(len(areas), width, 0.9 + 0.25 * len(gaps), sharey=True)
+    for axes, area in zip(panels, areas, strict=True):
+        values, errors = _bars([gap[area] for gap in gaps])
+        axes.errorbar(values, range(len(gaps)), xerr=errors, fmt="o", color="black", markersize=4)
+        axes.axvline(0, color="grey", linewidth=1)
+        axes.set(xlabel=f"Difference in {area.upper()}", ylim=(len(gaps) - 0.5, -0.5))
+        axes.locator_params("x", nbins=4)
+    panels[0].set_yticks(range(len(gaps)), labels)
+    return figure
+
+
+def _calibration(observers: dict[str, Plain]) -> Figure:
+    figure, (axes,) = _panels(1, 4.6, 4.2)
+    axes.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
+    styles = styles_for(observers)
+    for name, bins in observers.items():
+        used = np.array(bins["counts"]) >= FEWEST_IN_A_BIN
+        points = (np.array(bins[key])[used] for key in ("claimed", "observed"))
+        axes.plot(*points, label=TITLES.get(name, name), **styles[name])
+    axes.set(xlabel="Posterior probability", ylabel="Observed frequency", xlim=(0, 1), ylim=(0, 1))
+    axes.legend(loc="upper left", handlelength=3)
+    return figure
+
+
+def _depth_search(searches: dict[str, Plain]) -> Figure:
+    figure, (axes,) = _panels(1, 4.6, 4.2)
+    for index, (name, search) in enumerate(searches.items()):
+        points = [
+            (stage["images_seen"] / 1e6, stage["cross_entropy"]) for stage in search["stages"]
+        ]
+        axes.plot(*zip(*points, strict=True), label=f" {name}", **line_style(index))
+        for stage, point in zip(search["stages"], points, strict=True):
+            axes.annotate(str(stage["depth"]), point, (4, 4), textcoords="offset points", size=8)
+    axes.set(xlabel="Images seen (millions)", ylabel="Validation cross-entropy")
+    axes.margins(0.08)
+    axes.legend(handlelength=3, fontsize=8)
     return figure

@@ -1,62 +1,168 @@
-"""The terminal's tables, and the file of per-image ratings."""
+"""A summary as sections of text and tables, which the terminal and the page both show."""
 
-import csv
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from rich import box
-from rich.console import Group
-from rich.table import Table
-from rich.text import Text
+from observer_nets.analysis.conclusion import Plain, interval
+from observer_nets.report import remarks
 
-from observer_nets.report.summary import FIGURES
-from observer_nets.roc import Ratings
+FIGURES = {"alroc": "ALROC", "auc": "AUC", "pcl": "PCL"}
+AT_FPF = {
+    "partial_alroc": "partial ALROC",
+    "pcl_at_fpf": "PCL at FPF",
+    "partial_auc": "partial AUC",
+    "sensitivity": "sensitivity",
+}
+MOST_CLASSES_SHOWN = 26
 
 
-def results_tables(summary: Mapping[str, Any]) -> Group:
-    (run,) = summary["runs"]
-    observers, cases = run["observers"], run["cases"]
-    figures = [figure for figure in FIGURES if figure in next(iter(observers.values()))]
-    heading = Text(
-        f"{run['name']}: {cases['absent']:,} test images without a signal and "
-        f"{cases['present']:,} with one.\nThe 95% intervals cover the choice of test images, "
-        "not the spread between trainings."
+class Table(NamedTuple):
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+
+    @classmethod
+    def of(cls, caption: str, records: list[dict[str, str]]) -> "Table":
+        """With the columns in which any record has something."""
+        header = list(dict.fromkeys(key for each in records for key in each if each[key]))
+        return cls(caption, header, [[each.get(key, "") for key in header] for each in records])
+
+
+class Section(NamedTuple):
+    key: str
+    title: str
+    tables: list[Table]
+    remarks: list[str]
+
+
+def sections(summary: Plain) -> list[Section]:
+    everything = (
+        Section("figures", "Figures of merit", [*_figures(summary)], [*remarks.on_cases(summary)]),
+        Section(
+            "differences",
+            "Differences",
+            [_differences(summary)],
+            [*remarks.on_differences(summary)],
+        ),
+        Section(
+            "closeness",
+            "How close to ideal?",
+            [*_closeness(summary)],
+            [*remarks.on_closeness(summary)],
+        ),
+        Section("decisions", "Maximum a posteriori decisions", [*_confusions(summary)], []),
     )
-    # With several locations the prediction is for each alone, and not for the AUC shown here.
-    predicted = figures == ["auc"] and any("predicted_auc" in r for r in observers.values())
-    titles = [*map(str.upper, figures), *(["predicted AUC", "J"] if predicted else [])]
-    values = Table("observer", *titles, box=box.SIMPLE_HEAD)
-    for name, results in observers.items():
-        cells = [_interval(results[figure], ".3f") for figure in figures]
-        if predicted and "predicted_auc" in results:
-            cells += [Text(f"{results['predicted_auc'][0]:.3f}"), Text(f"{results['j'][0]:.5g}")]
-        values.add_row(Text(name), *cells)
-    if not summary["differences"]:
-        return Group(heading, values)
-
-    gaps = Table("paired difference", "figure", "value", "p", box=box.SIMPLE_HEAD)
-    for difference in summary["differences"]:
-        pair = " - ".join(difference[side].rpartition("/")[2] for side in "ab")
-        for figure in figures:
-            gap = difference[figure]
-            p = "<0.0001" if gap["p"] < 1e-4 else f"{gap['p']:.2g}"
-            label = pair if figure == figures[0] else ""
-            gaps.add_row(Text(label), figure.upper(), _interval(gap, "+z.4f"), p)
-    return Group(heading, values, gaps)
+    trimmed = (each._replace(tables=[t for t in each.tables if t.rows]) for each in everything)
+    return [section for section in trimmed if section.tables or section.remarks]
 
 
-def _interval(result: Mapping[str, Any], style: str) -> Text:
-    low, high = result["ci"]
-    return Text(f"{result['value']:{style}} [{low:{style}}, {high:{style}}]")
+def shown_differences(summary: Plain) -> list[Plain]:
+    """All of them, but in a sweep only those between neighbouring points."""
+    runs = summary["runs"]
+    place = {run["name"]: index for index, run in enumerate(runs)}
+    if not all("swept" in run for run in runs):
+        return summary["differences"]
+    return [d for d in summary["differences"] if place[d["runs"][1]] - place[d["runs"][0]] == 1]
 
 
-def write_ratings(ratings: Mapping[str, Ratings], path: Path) -> None:
-    """One row for each observer and case, with every digit that a rating has."""
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(["case", "truth", "rating", "location", "detection_rating", "observer"])
-        for name, rated in ratings.items():
-            columns = (rated.truth, rated.rating, rated.location, rated.detection_rating)
-            rows = zip(*(column.tolist() for column in columns), strict=True)
-            writer.writerows((case, *row, name) for case, row in enumerate(rows, 1))
+def pair_label(difference: Plain, several_runs: bool) -> str:
+    (first, second), (a, b) = difference["runs"], difference["observers"]
+    if first != second:
+        return f"{a}: {first} - {second}"
+    return f"{first}: {a} - {b}" if several_runs else f"{a} - {b}"
+
+
+def _observers(summary: Plain) -> Iterator[tuple[dict[str, str], Plain]]:
+    """Each observer's results, with the cells that say whose they are."""
+    for run in summary["runs"]:
+        for name, results in run["observers"].items():
+            system = run["name"] if len(summary["runs"]) > 1 else ""
+            yield {"system": system, "observer": name}, results
+
+
+def _figures(summary: Plain) -> Iterator[Table]:
+    usual, at_fpf, fits, plans = [], [], [], []
+    for whose, results in _observers(summary):
+        cells = {title: interval(results.get(figure)) for figure, title in FIGURES.items()}
+        cells["d_A"] = interval(results["d_a"], ".2f")
+        # With several locations the prediction is for each alone, and not for the AUC shown here.
+        if "predicted_auc" in results and "alroc" not in results:
+            cells["predicted AUC"] = f"{results['predicted_auc'][0]:.3f}"
+            cells["J"] = f"{results['j'][0]:.5g}"
+        usual.append(whose | cells)
+        if "fpf" in summary:
+            at_fpf.append(whose | {t: interval(results.get(f), ".4f") for f, t in AT_FPF.items()})
+        if (fit := results.get("proper_binormal")) and fit["auc"]:
+            fits.append(whose | {t: f"{fit[t.lower()]:.4f}" for t in ("c", "d_a", "AUC")})
+        if "precision" in summary:
+            plans.append(whose | {t: _needed(results.get(f, {})) for f, t in FIGURES.items()})
+    yield Table.of("", usual)
+    yield Table.of(f"At a false-positive fraction of {summary.get('fpf')}", at_fpf)
+    yield Table.of("Proper binormal fit", fits)
+    yield Table.of(f"Cases needed in all for ±{summary.get('precision')}", plans)
+
+
+def _differences(summary: Plain) -> Table:
+    records = []
+    for difference in shown_differences(summary):
+        first = {
+            "difference": pair_label(difference, len(summary["runs"]) > 1),
+            "cases": "paired" if difference["paired"] else "unpaired",
+        }
+        for figure, title in (FIGURES | AT_FPF).items():
+            if gap := difference.get(figure):
+                p = "<0.0001" if gap["p"] < 1e-4 else f"{gap['p']:.2g}"
+                cells = {"figure": title, "value": interval(gap, "+z.4f"), "p": p}
+                records.append(first | cells | {"cases needed": _needed(gap)})
+                first = {}
+    return Table.of("", records)
+
+
+def _needed(result: Plain) -> str:
+    if "cases_needed" not in result:
+        return ""
+    return f"{result['cases_needed']:,}" if result["cases_needed"] else "not known"
+
+
+def _closeness(summary: Plain) -> Iterator[Table]:
+    gaps, posteriors = [], []
+    for whose, results in _observers(summary):
+        if gap := results.get("to_ideal"):
+            titles = {"alroc": "ALROC", "auc": "AUC", "cross_entropy": "cross-entropy"}
+            cells = {title: interval(gap.get(figure), "+z.4f") for figure, title in titles.items()}
+            gaps.append(whose | cells | {"efficiency": interval(gap["efficiency"], ".2f")})
+        if calibration := results.get("calibration"):
+            cells = {
+                "cross-entropy": interval(results["cross_entropy"], ".4g"),
+                "overconfidence": interval(calibration["overconfidence"], "+z.3f"),
+                "calibration error": f"{calibration['error']:.3f}",
+            }
+            posteriors.append(whose | cells)
+    yield Table.of("Paired gaps to the ideal observer, and the efficiency (d_A / ideal d_A)²", gaps)
+    yield Table.of("Posteriors. Calibrated ones have an overconfidence of zero", posteriors)
+    for whose, results in _observers(summary) if len(summary["runs"]) == 1 else ():
+        stages = [
+            {
+                "stage": stage["name"],
+                "images seen": f"{stage['images_seen']:,}",
+                "cross-entropy": f"{stage['cross_entropy']:.4f}",
+                "fall": f"{stage['fall']:+z.4f} ± {stage['fall_se']:.4f}"
+                if stage["fall_se"]
+                else "",
+            }
+            for stage in results.get("learning", {}).get("stages", [])
+        ]
+        yield Table.of(f"The depth search of {whose['observer']}, on validation images", stages)
+
+
+def _confusions(summary: Plain) -> Iterator[Table]:
+    for whose, results in _observers(summary):
+        if (decided := results.get("map")) and len(decided["confusion"]) <= MOST_CLASSES_SHOWN:
+            classes = ["none", *map(str, range(1, len(decided["confusion"])))]
+            name = " ".join(whose.values()).strip()
+            rows = zip(classes, decided["confusion"], strict=True)
+            yield Table(
+                f"{name}: correct with probability {decided['accuracy']:.3f}",
+                ["truth \\ decision", *classes],
+                [[label, *map(str, counts)] for label, counts in rows],
+            )

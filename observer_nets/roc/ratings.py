@@ -1,9 +1,10 @@
 """An observer's answers on a set of cases."""
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, fields
 
 import numpy as np
-from scipy.special import logsumexp
+from numpy.typing import ArrayLike
 
 
 @dataclass(frozen=True)
@@ -14,25 +15,65 @@ class Ratings:
     rating: np.ndarray  # of the chosen location
     location: np.ndarray  # the chosen location's number
     detection_rating: np.ndarray  # that there is a signal anywhere
+    correct: np.ndarray | None = None  # whether the choice counts; by default, if it is the truth
+    weight: np.ndarray | None = None  # how much a signal case counts; by default, all alike
+    group: np.ndarray | None = None  # cases of one group are not independent
+    fold: np.ndarray | None = None  # present if the cases were scored by cross-validation
 
     def __post_init__(self) -> None:
-        if np.isnan(self.rating).any() or np.isnan(self.detection_rating).any():
-            raise ValueError("a rating is not a number")
-        if min(self.present.sum(), (~self.present).sum()) < 2:
+        for name in (field.name for field in fields(self)):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, np.asarray(getattr(self, name)))
+                if getattr(self, name).shape != (self.truth.size,):
+                    raise ValueError(f"{name} must be a flat array with one entry for each case")
+        for rating in (self.rating, self.detection_rating):
+            if rating.dtype.kind not in "biuf" or np.isnan(rating).any():
+                raise ValueError("a rating is not a number")
+        if self.truth.dtype.kind not in "biuf" or not _are_labels(self.truth):
+            raise ValueError("truth must be 0 for no signal, or else a location's number")
+        if not 2 <= np.count_nonzero(self.present) <= len(self.truth) - 2:
             raise ValueError("need at least two cases with a signal and two without")
+        if self.weight is not None:
+            weights = self.weight[self.present]
+            if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+                raise ValueError("weights must be finite, none negative and not all zero")
+        if self.group is not None and any(
+            len(np.unique(self.group[side])) < 2 for side in (self.present, ~self.present)
+        ):
+            raise ValueError("each class needs cases from at least two groups")
+
+    @classmethod
+    def of(
+        cls, truth: ArrayLike, rating: ArrayLike, location: ArrayLike | None = None
+    ) -> "Ratings":
+        """From one rating a case. Without locations, every signal counts as localized."""
+        truth, rating = np.asarray(truth), np.asarray(rating)
+        return cls(truth, rating, truth if location is None else np.asarray(location), rating)
 
     @classmethod
     def from_scores(cls, scores: np.ndarray, truth: np.ndarray) -> "Ratings":
         """From log-likelihood ratios [N, J] of equally likely locations. Ties go to the first."""
-        scores = np.asarray(scores, dtype=np.float64)
-        anywhere = logsumexp(scores, axis=1) - np.log(scores.shape[1])
-        return cls(np.asarray(truth), scores.max(axis=1), scores.argmax(axis=1) + 1, anywhere)
+        from observer_nets.roc.decisions import DecisionRule
 
-    @property
+        return DecisionRule().ratings(scores, truth)
+
+    @functools.cached_property
     def present(self) -> np.ndarray:
         return self.truth > 0
 
     @property
     def localized(self) -> np.ndarray:
-        """For each case with a signal, whether the chosen location is the true one."""
-        return (self.location == self.truth)[self.present]
+        """For each case with a signal, whether the chosen location counts as correct."""
+        correct = self.location == self.truth if self.correct is None else self.correct != 0
+        return correct[self.present]
+
+    @property
+    def shares(self) -> np.ndarray | None:
+        """The signal cases' weights, with a mean of 1."""
+        weights = None if self.weight is None else self.weight[self.present]
+        return None if weights is None else weights / weights.mean()
+
+
+def _are_labels(truth: np.ndarray) -> bool:
+    whole = truth.dtype.kind != "f" or (truth == truth.round()).all()
+    return bool(whole and truth.min(initial=0) >= 0)

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from observer_nets.pictures import tiled
 from observer_nets.progress import Progress
-from observer_nets.report.plots import STYLES
-from observer_nets.report.summary import TITLES
+from observer_nets.report.styles import STYLES, TITLES
 from observer_nets.studies.texture import Scale, Texture
 
 PAPER = Scale(size=50, channels=25, images_a_class=1000, paper_steps=500)
@@ -99,7 +98,7 @@ def convergence(figure: Figure, scale: Scale) -> dict[str, Any]:
                 top.semilogx(range(1, steps + 1), path.j, label=label, **style)
                 bottom.loglog(range(1, steps + 1), path.gradient_norms, **style)
         eigen = texture.eigen_cqo().j.item()
-        top.axhline(eigen, label=TITLES["eigen-cqo"], **STYLES["eigen-cqo"])
+        top.axhline(eigen, label=TITLES["eigen-cqo"], **STYLES["eigen-cqo"] | {"marker": ""})
         top.set(ylabel="J", title=f"Δσ = 0.25, {_means(contrast)}")
         bottom.set(xlabel="Iteration", ylabel="Norm of the gradient")
         top.legend()

@@ -5,10 +5,7 @@ from pathlib import Path
 from lightning.fabric.loggers import TensorBoardLogger
 from torch import Tensor
 
-from observer_nets.pictures import tiled
 from observer_nets.progress import Progress
-
-MOST_PICTURES = 64
 
 
 class Monitor:
@@ -23,9 +20,8 @@ class Monitor:
         if self._logger:
             self._logger.log_metrics({tag: value}, step)
 
-    def pictures(self, tag: str, images: Tensor, signed: bool = True) -> None:
+    def picture(self, tag: str, picture: Tensor) -> None:
         if self._logger:
-            picture = tiled(images[:MOST_PICTURES], signed)
             self._logger.experiment.add_image(tag, picture, 0, dataformats="HW")
             self._logger.save()
 

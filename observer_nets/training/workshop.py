@@ -16,6 +16,7 @@ from observer_nets.observers import (
     HotellingObserver,
     Observer,
 )
+from observer_nets.pictures import task_pictures, tiled
 from observer_nets.training.channels import eigen_channels, learn_channels, learn_from_images
 from observer_nets.training.depth_search import DepthSearch
 from observer_nets.training.families import FAMILIES
@@ -39,9 +40,8 @@ class Workshop:
         self._statistics_record: dict[str, Any] = {"statistics": "exact"}
 
     def show_task(self) -> None:
-        images, _ = self.task.sample(min(16, self.task.location_count + 1), self.seed, "train")
-        self.monitor.pictures("task/sample images", images, signed=False)
-        self.monitor.pictures("task/signals", self.task.footprints().sqrt())
+        for title, picture in task_pictures(self.task, self.seed).items():
+            self.monitor.picture(f"task/{title}", picture)
 
     def train(self, name: str) -> Trained:
         if name in UNTRAINED:
@@ -51,7 +51,7 @@ class Workshop:
 
     def hotelling(self) -> Trained:
         observer = self._hotelling
-        self.monitor.pictures("ho/templates", observer.templates)
+        self.monitor.picture("ho/templates", tiled(observer.templates))
         self.monitor.note(f"ho: SNR {_span(observer.snr)}")
         return observer, {**self._statistics_record, "snr": observer.snr.tolist()}
 
@@ -88,7 +88,7 @@ class Workshop:
         self, name: str, observer: ChannelizedQuadraticObserver, ascents: list[dict[str, Any]]
     ) -> Trained:
         for location, channels in enumerate(observer.channels[:16], 1):
-            self.monitor.pictures(f"{name} channels/location {location}", channels)
+            self.monitor.picture(f"{name} channels/location {location}", tiled(channels))
         converged = all(ascent.get("converged", True) for ascent in ascents)
         warning = "" if converged else " (still rising at jcqo.max_iterations)"
         self.monitor.note(f"{name}: J {_span(observer.j)}{warning}")

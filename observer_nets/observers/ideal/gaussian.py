@@ -17,10 +17,6 @@ class GaussianIdealObserver(Observer):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task.size, task.location_count)
-        if not task.gaussian:
-            raise InputError(
-                "observer 'ideal' needs a task whose background and noise are Gaussian"
-            )
         statistics = ClassStatistics.of(task)
         forms = [solvable(statistics.covariance(label)) for label in range(task.location_count + 1)]
         self._covariances = [form for form in forms if form]

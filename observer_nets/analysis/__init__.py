@@ -1,0 +1,1 @@
+"""Ratings to findings, as plain data. Nothing here imports torch."""

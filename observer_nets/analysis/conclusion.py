@@ -1,0 +1,79 @@
+"""The finding of a whole evaluation, in a sentence."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+# Systems are ranked by the first of these that they share, and not by whichever scored best.
+NEAREST_TO_IDEAL = ("ideal", "cnn", "jcqo", "eigen-cqo", "ho")
+Plain = Mapping[str, Any]
+
+
+def interval(result: Plain | None, style: str = ".3f") -> str:
+    """A value with its interval. What is null is unbounded, or not determined."""
+    if result is None:
+        return ""
+    value, low, high = (
+        unbounded if number is None else format(number, style)
+        for number, unbounded in zip(
+            (result["value"], *result["ci"]), ("∞", "-∞", "∞"), strict=True
+        )
+    )
+    return f"{value} [{low}, {high}]"
+
+
+def conclusion(summary: Plain) -> str:
+    runs = summary["runs"]
+    if len(runs) == 1:
+        entrants = runs[0]["observers"]
+        gaps = {tuple(gap["observers"]): gap for gap in summary["differences"]}
+        opening = f"On {runs[0]['name']}"
+    else:
+        shared = [
+            name for name in runs[0]["observers"] if all(name in r["observers"] for r in runs)
+        ]
+        if not shared:
+            return "No observer is common to all of these systems, so they are not ranked."
+        judge = next((name for name in NEAREST_TO_IDEAL if name in shared), shared[0])
+        entrants = {run["name"]: run["observers"][judge] for run in runs}
+        across = (gap for gap in summary["differences"] if gap["observers"] == [judge, judge])
+        gaps, opening = {tuple(gap["runs"]): gap for gap in across}, f"Judged by {judge}"
+
+    area = "alroc" if all("alroc" in each for each in entrants.values()) else "auc"
+    best, unclear = _leader(entrants, gaps, area)
+    figure = f"{area.upper()}, {interval(entrants[best][area])}"
+    if len(entrants) == 1:
+        return f"{opening}, {best} has an {figure.replace(',', ' of', 1)}."
+    others = _listed([name for name in entrants if name != best])
+    sentence = f"{opening}, {best} has the highest {figure}, " + (
+        f"but these cases do not show it to be better than {_listed(unclear)}"
+        if unclear
+        else f"and is significantly better than {others}"
+    )
+    by_auc, unclear_by_auc = _leader(entrants, gaps, "auc")
+    if by_auc != best and best not in unclear_by_auc:
+        sentence += f"; for detection alone (AUC), {by_auc} is significantly better than {best}"
+    if any(not each.get("convergence", {}).get("converged", True) for each in entrants.values()):
+        sentence += "; but the ideal observer's chains have not converged"
+    elif len(runs) > 1 and any(each.get("under_trained") for each in entrants.values()):
+        sentence += "; but a CNN is under-trained, so this ranking may not be the ideal observer's"
+    return sentence + "."
+
+
+def _leader(
+    entrants: Mapping[str, Plain], gaps: Mapping[tuple[str, ...], Plain], figure: str
+) -> tuple[str, list[str]]:
+    """The highest, and those that it is not shown to beat."""
+    best = max(entrants, key=lambda name: entrants[name][figure]["value"])
+
+    def beats(other: str) -> bool:
+        if (best, other) in gaps:
+            return gaps[best, other][figure]["ci"][0] > 0
+        return gaps[other, best][figure]["ci"][1] < 0
+
+    return best, [name for name in entrants if name != best and not beats(name)]
+
+
+def _listed(names: Sequence[str]) -> str:
+    if len(names) > 4:
+        return f"{names[0]} and {len(names) - 1} others"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,153 @@
+"""Tables of ratings: read from anywhere, and written so that they read back to the same figures."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from data_gen.errors import InputError
+from data_gen.tables import ROW, Table
+from observer_nets import roc
+from observer_nets.analysis.system import Reading, System
+
+REQUIRED = ("case", "truth", "rating")
+# The optional fields of Ratings. Plainer names could be a user's own: a patient's weight or group.
+EXTRA = {
+    "correct": "within_tolerance",
+    "weight": "case_weight",
+    "group": "case_group",
+    "fold": "cv_fold",
+}
+REPEAT = "training_repeat"
+OPTIONAL = ("location", "observer", "detection_rating", REPEAT, *EXTRA.values())
+
+
+def read_ratings(path: Path, name: str, sheet: str | None = None, shared: bool = False) -> System:
+    """With `shared`, a case's id means the same case in other tables."""
+    table = Table(path, REQUIRED, OPTIONAL, sheet)
+    frame = _parsed(table)
+    _refuse_repeats(table, frame)
+    # A detection study is exported with the one location there is, on every row.
+    localizes = "location" in table and not (
+        frame["truth"].max() == 1 and (frame["location"] == 1).all()
+    )
+    readings = {}
+    for rows in frame.partition_by("observer"):
+        observer = rows["name"][0]
+        repeats = [each.sort("case") for each in rows.partition_by(REPEAT)]
+        if any(not each["case"].equals(repeats[0]["case"]) for each in repeats[1:]):
+            raise InputError(f"{path}: the repeats of {observer!r} do not all hold the same cases")
+        try:
+            ratings = [_ratings(each) for each in repeats]
+        except ValueError as error:
+            span = f"rows {rows[ROW][0]} to {rows[ROW][-1]}"
+            present = int((repeats[0]["truth"] > 0).sum())
+            raise InputError(
+                f"{path}, {span}: {observer!r} has {len(repeats[0]) - present} cases with truth 0 "
+                f"and {present} with a signal; {error}"
+            ) from None
+        marks = [c for c in ("case", "truth", EXTRA["group"]) if c in rows.columns]
+        cases = hashlib.blake2b(repeats[0].select(marks).hash_rows().to_numpy().data).digest()
+        readings[observer] = Reading(ratings, (cases, None if shared else name))
+    return System(name, readings, localizes)
+
+
+def _parsed(table: Table) -> pl.DataFrame:
+    """Ids and names that differ only in letter case are the same."""
+    truth, ids = table.counts("truth"), table.texts("case")
+    numbered = ids.cast(pl.Int64, strict=False)
+    names = pl.lit("observer")
+    if "observer" in table:
+        names = pl.lit(table.texts("observer").str.replace_all(r"[\p{C}\s]+", " "))
+    columns: dict[str, pl.Series | pl.Expr] = {
+        "case": ids.str.to_lowercase() if numbered.has_nulls() else numbered,
+        "truth": truth,
+        "rating": table.numbers("rating"),
+        "name": names,
+        "observer": names.str.to_lowercase(),
+        REPEAT: table.counts(REPEAT) if REPEAT in table else pl.lit(1),
+    }
+    for name in ("detection_rating", EXTRA["weight"]):
+        if name in table:
+            columns[name] = table.numbers(name)
+    for name in ("location", EXTRA["correct"], EXTRA["fold"]):
+        if name in table:
+            columns[name] = table.counts(name, needed=truth > 0).fill_null(0)
+    if EXTRA["group"] in table:
+        columns[EXTRA["group"]] = table.texts(EXTRA["group"]).str.to_lowercase().rank("dense")
+    return table.cells.select(ROW).with_columns(**columns)
+
+
+def _refuse_repeats(table: Table, frame: pl.DataFrame) -> None:
+    if frame["case"].n_unique() == len(frame):
+        return
+    same_reading = ("case", "observer", REPEAT)
+    checks = frame.select(
+        ROW,
+        first_of_case=pl.col(ROW).first().over("case"),
+        other_truth=pl.col("truth") != pl.col("truth").first().over("case"),
+        first_of_reading=pl.col(ROW).first().over(same_reading),
+    )
+
+    def earlier(row: dict[str, str], column: str) -> int:
+        return checks.filter(pl.col(ROW) == row[ROW])[column][0]
+
+    table.refuse(
+        checks["other_truth"],
+        lambda row: (
+            f"case {row['case']!r} has truth {row['truth']} here, and another truth in "
+            f"row {earlier(row, 'first_of_case')}. Each case needs its own id"
+        ),
+    )
+    table.refuse(
+        checks["first_of_reading"] != checks[ROW],
+        lambda row: (
+            f"case {row['case']!r} is repeated from row {earlier(row, 'first_of_reading')}"
+            + ("" if "observer" in table else ". Several readers need a column named `observer`")
+        ),
+    )
+
+
+def _ratings(rows: pl.DataFrame) -> roc.Ratings:
+    def column(name: str, otherwise: str) -> np.ndarray:
+        return rows[name if name in rows.columns else otherwise].to_numpy()
+
+    return roc.Ratings(
+        rows["truth"].to_numpy(),
+        rows["rating"].to_numpy(),
+        column("location", "truth"),
+        column("detection_rating", "rating"),
+        **{field: rows[name].to_numpy() for field, name in EXTRA.items() if name in rows.columns},
+    )
+
+
+def write_ratings(system: System, path: Path) -> None:
+    """One row for each observer and case, with every digit that a rating has."""
+    repeated = any(len(reading.ratings) > 1 for reading in system.readings.values())
+    frames = []
+    for name, reading in system.readings.items():
+        for repeat, rated in enumerate(reading.ratings, 1):
+            usual = ("truth", "rating", "location", "detection_rating")
+            frame = pl.DataFrame({column: getattr(rated, column) for column in usual})
+            extra = {EXTRA[f]: getattr(rated, f) for f in EXTRA if getattr(rated, f) is not None}
+            extra |= {REPEAT: repeat} if repeated else {}
+            frames.append(
+                frame.with_row_index("case", 1).with_columns(observer=pl.lit(name), **extra)
+            )
+    pl.concat(frames).cast({pl.Boolean: pl.Int8}).write_csv(path)
+
+
+def write_posteriors(system: System, path: Path) -> None:
+    """p0 is the probability of no signal. `decision` is the maximum a posteriori class."""
+    frames = []
+    for name, reading in system.readings.items():
+        for repeat, (scores, rated) in enumerate(
+            zip(reading.scores, reading.ratings, strict=True), 1
+        ):
+            columns = {"truth": rated.truth, "observer": name, REPEAT: repeat}
+            columns["decision"] = system.rule.decisions(scores)
+            probabilities = np.exp(system.rule.log_posteriors(scores)).T
+            columns |= {f"p{label}": values for label, values in enumerate(probabilities)}
+            frames.append(pl.DataFrame(columns).with_row_index("case", 1))
+    pl.concat(frames).write_csv(path)

@@ -1,0 +1,30 @@
+"""The ideal observer, for the tasks on which it can be computed."""
+
+from data_gen import InputError, SimulatedTask, Task
+from data_gen.backgrounds.lumpy import LumpyBackground
+from observer_nets.observers.base import Observer
+from observer_nets.observers.ideal.gaussian import GaussianIdealObserver
+from observer_nets.observers.ideal.known_background import KnownBackgroundIdealObserver
+from observer_nets.observers.ideal.lumpy import LumpyIdealObserver
+
+__all__ = [
+    "GaussianIdealObserver",
+    "KnownBackgroundIdealObserver",
+    "LumpyIdealObserver",
+    "ideal_observer",
+]
+
+
+def ideal_observer(task: Task) -> Observer:
+    """By the method that suits the task. Raises an InputError where there is none."""
+    if task.gaussian:
+        return GaussianIdealObserver(task)
+    if isinstance(task, SimulatedTask):
+        if isinstance(task.background, LumpyBackground):
+            return LumpyIdealObserver(task)
+        if not task.background.random and not any(s.factors for s in task.placed_signals):
+            return KnownBackgroundIdealObserver(task)
+    raise InputError(
+        "observer 'ideal' cannot be computed for this task. It needs a known signal on a known "
+        "background, Gaussian classes, or a lumpy background in Gaussian or Poisson noise"
+    )

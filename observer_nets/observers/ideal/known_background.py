@@ -1,0 +1,20 @@
+"""The ideal observer for a known signal on a known background."""
+
+import torch
+from torch import Tensor
+
+from data_gen import SimulatedTask
+from observer_nets.observers.base import Observer
+
+
+class KnownBackgroundIdealObserver(Observer):
+    """λ_j = ln p(g | b + s_j) − ln p(g | b), from the noise model's own density."""
+
+    def __init__(self, task: SimulatedTask) -> None:
+        super().__init__(task.size, task.location_count)
+        self._noise = task.noise
+        self._means = torch.stack([task.mean(label) for label in range(task.location_count + 1)])
+
+    def score(self, deviations: Tensor) -> Tensor:
+        means = self._means.to(deviations.device)
+        return self._noise.log_ratios(deviations, means[0], means[1:]).to(deviations)

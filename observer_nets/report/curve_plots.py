@@ -1,0 +1,86 @@
+"""LROC and ROC curves with their bands."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from observer_nets import roc
+from observer_nets.analysis.conclusion import Plain, interval
+from observer_nets.analysis.system import Reading, System
+from observer_nets.report.styles import TITLES, styles_for
+from observer_nets.roc.figures import independent_cases
+
+GRID = np.linspace(0, 1, 301) ** 2  # finer where curves are steep
+MOST_BANDS = 5  # in one panel; more would hide the curves
+WIDTH, HEIGHT, LEGEND_LINE = 4.6, 4.2, 0.2  # inches
+
+
+class Line(NamedTuple):
+    reading: Reading
+    results: Plain
+
+
+def curves_figure(systems: Sequence[System], summary: Plain, area: str) -> Figure:
+    """`area` is alroc or auc. One system's observers share a panel; several systems get a panel
+    for each observer."""
+    panels: dict[str, dict[str, Line]] = {}
+    for system, run in zip(systems, summary["runs"], strict=True):
+        for name, reading in system.readings.items():
+            panel, line = (system.name, name) if len(systems) == 1 else (name, system.name)
+            if area in run["observers"][name]:
+                panels.setdefault(panel, {})[line] = Line(reading, run["observers"][name])
+    columns = min(len(panels), 2 if len(panels) == 4 else 3)
+    rows, longest = math.ceil(len(panels) / columns), max(map(len, panels.values()))
+    legend = LEGEND_LINE * longest + 0.45
+    figure = Figure(figsize=(WIDTH * columns, (HEIGHT + legend) * rows))
+    styles = styles_for(dict.fromkeys(name for lines in panels.values() for name in lines))
+    for index, (title, lines) in enumerate(panels.items()):
+        # Placed by hand, since a layout engine would draw everything twice.
+        row, column = divmod(index, columns)
+        left, bottom = WIDTH * column + 0.7, (HEIGHT + legend) * (rows - 1 - row) + legend + 0.5
+        box = np.array([left, bottom, WIDTH - 0.9, HEIGHT - 0.85]) / np.tile(
+            figure.get_size_inches(), 2
+        )
+        axes = figure.add_axes(tuple(box))
+        axes.set_title(TITLES.get(title, title), y=1)
+        draw_curves(axes, lines, styles, area, summary["intervals"]["level"])
+    return figure
+
+
+def draw_curves(
+    axes: Axes, lines: dict[str, Line], styles: dict[str, dict[str, Any]], area: str, level: float
+) -> None:
+    """With repeats, the curve and its band are the mean over the trainings."""
+    for index, (name, (reading, results)) in enumerate(lines.items()):
+        curves = [
+            (roc.lroc_curve if area == "alroc" else roc.roc_curve)(r) for r in reading.ratings
+        ]
+        curve, style = curves[0], styles[name]
+        if len(curves) > 1 or len(curve.fpf) > 4 * len(GRID):
+            curve = roc.Curve(GRID, np.mean([each.at(GRID) for each in curves], axis=0))
+        label = f" {TITLES.get(name, name)}: {interval(results[area])}"
+        axes.plot(*curve, label=label, markevery=(0.1 + 0.2 * index / len(lines), 0.2), **style)
+        if len(lines) <= MOST_BANDS:
+            counts = independent_cases(reading.ratings[0])
+            band = np.mean([each.band(GRID, *counts, level) for each in curves], axis=0)
+            axes.fill_between(GRID, band[0], band[1], color=style["color"], alpha=0.15, linewidth=0)
+        if area == "auc" and (fit := results.get("proper_binormal")) and fit["auc"]:
+            smooth = roc.ProperBinormal(fit["c"], fit["d_a"]).curve()
+            axes.plot(*smooth, color=style["color"], linewidth=0.7)
+    axes.set(xlim=(0, 1), ylim=(0, 1.005), xlabel="False-positive fraction")
+    axes.set_ylabel("Fraction found and localized" if area == "alroc" else "True-positive fraction")
+    axes.xaxis.set_label_coords(0.5, -0.09)
+    axes.yaxis.set_label_coords(-0.11, 0.5)
+    axes.grid(alpha=0.25)
+    axes.legend(
+        title=f"{area.upper()} [{100 * level:g}% interval]",
+        loc="upper center",
+        bbox_to_anchor=(0.44, -0.14),
+        frameon=False,
+        handlelength=3,
+        fontsize=min(9, 520 / max(len(text) for text in axes.get_legend_handles_labels()[1])),
+    )

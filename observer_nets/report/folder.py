@@ -1,0 +1,84 @@
+"""The files of an evaluation. It replaces those of the one before, and never any other file."""
+
+import functools
+import io
+import json
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from data_gen.errors import InputError
+from observer_nets.analysis.conclusion import Plain
+from observer_nets.analysis.ratings_file import write_posteriors, write_ratings
+from observer_nets.analysis.system import System
+from observer_nets.storage import FIGURES, evaluation_files, replacing
+
+PAGE = "report.html"
+PLOTS = r"(l?roc|sweep|differences|calibration|depth-search)\.(png|pdf)"
+TABLES = r"(ratings|posteriors)(-\d+)?\.csv"
+Writers = dict[str, Callable[[Path], object]]
+
+
+def check_free(folder: Path, with_tables: bool) -> None:
+    """Refuse, before any long work, a folder in which a file of the user's could be replaced."""
+    if folder.is_file():
+        raise InputError(f"--out: {folder} is a file")
+    ours = evaluation_files(folder)
+    names = "|".join([PAGE, FIGURES, PLOTS, *([TABLES] if with_tables else [])])
+    for path in folder.glob("*"):
+        if re.fullmatch(names, path.name, re.IGNORECASE) and path.name not in ours:
+            raise InputError(f"{path} is not from an evaluation: move it, or choose another --out")
+
+
+def write_evaluation(
+    folder: Path,
+    systems: Sequence[System],
+    summary: Plain,
+    command: str,
+    posteriors: bool = False,
+    report: bool = True,
+    sources: Sequence[Path] = (),
+) -> None:
+    """`sources` are the files that were read, which are never removed."""
+    writers: Writers = _report(systems, summary, command) if report else {}
+    for number, system in enumerate(systems, 1):
+        if all(reading.scores for reading in system.readings.values()):
+            suffix = f"-{number}.csv" if len(systems) > 1 else ".csv"
+            writers[f"ratings{suffix}"] = functools.partial(write_ratings, system)
+            if posteriors:
+                writers[f"posteriors{suffix}"] = functools.partial(write_posteriors, system)
+
+    read = {path.name for path in sources if path.resolve().parent == folder.resolve()}
+    if clash := read & set(writers):
+        raise InputError(f"{folder / min(clash)} would be replaced: choose another --out")
+    folder.mkdir(parents=True, exist_ok=True)
+    earlier = evaluation_files(folder)
+    for name in earlier - read - {FIGURES}:
+        (folder / name).unlink()
+    record = {**summary, "command": command, "files": sorted({*writers, *(earlier & read)})}
+    with replacing(folder / FIGURES) as partial:
+        partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+    for name, write in writers.items():
+        with replacing(folder / name) as partial:
+            write(partial)
+
+
+def _report(systems: Sequence[System], summary: Plain, command: str) -> Writers:
+    import matplotlib  # only now, since it is slow to import
+
+    from observer_nets.report.page import page
+    from observer_nets.report.plots import SETTINGS, plots
+
+    contents: dict[str, bytes] = {}
+    shown = []
+    with matplotlib.rc_context(SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        for plot in plots(systems, summary):
+            for kind in ("png", "pdf"):
+                plot.figure.savefig(file := io.BytesIO(), format=kind)
+                plot.figure.set_layout_engine("none")
+                contents |= {f"{name}.{kind}": file.getvalue() for name in plot.names}
+            shown.append((plot, contents[f"{plot.names[0]}.png"]))
+    contents[PAGE] = page(systems, summary, shown, command).encode(errors="replace")
+    return {name: functools.partial(Path.write_bytes, data=data) for name, data in contents.items()}

@@ -1,0 +1,105 @@
+"""What a reader must know beside the tables, in sentences."""
+
+from collections.abc import Iterator
+
+from observer_nets.analysis.conclusion import Plain
+
+NEGLIGIBLE_OVERCONFIDENCE = 0.005  # nats
+
+
+def on_cases(summary: Plain) -> Iterator[str]:
+    runs = summary["runs"]
+    for run in runs[:1] if all("swept" in run for run in runs) and _same_cases(runs) else runs:
+        name = "Each point" if "swept" in run and _same_cases(runs) else run["name"]
+        counts = {name: run["cases"]}
+        if any(results["cases"] != run["cases"] for results in run["observers"].values()):
+            counts = {
+                f"{name}, {each}": results["cases"] for each, results in run["observers"].items()
+            }
+        for whose, cases in counts.items():
+            absent, present = cases["absent"], cases["present"]
+            yield f"{whose}: {absent:,} cases without a signal and {present:,} with one."
+        yield from run.get("notes", [])
+    if priors := runs[0].get("priors"):
+        listed = ", ".join(f"{prior:.3g}" for prior in priors)
+        yield f"The priors are {listed}, with no signal first. Cases are weighted to match."
+    if "tolerance" in runs[0]:
+        yield f"A choice within {runs[0]['tolerance']:g} pixels of the truth counts as correct."
+
+    level = f"The {100 * summary['intervals']['level']:g}% intervals cover"
+    repeats = {max(results["repeats"] for results in run["observers"].values()) for run in runs}
+    if min(repeats) > 1:
+        count = " or ".join(map(str, sorted(repeats)))
+        yield f"Figures are means over {count} trainings. {level} the test cases and the training."
+    elif max(repeats) > 1:
+        yield f"{level} the test cases, and the spread from training only where it was repeated."
+    elif any("map" in results for run in runs for results in run["observers"].values()):
+        yield f"{level} the test cases only, not the spread between trainings (see --repeats)."
+    else:
+        yield f"{level} the choice of cases only. They hold for these observers, not for others."
+    for prefix, name, results in _observers(summary):
+        if message := results.get("proper_binormal", {}).get("message"):
+            yield f"{prefix}{name} has no fit: {message}."
+
+
+def on_differences(summary: Plain) -> Iterator[str]:
+    differences, alternative = summary["differences"], summary["intervals"]["alternative"]
+    if alternative != "two-sided" and differences:
+        yield f"These are one-sided tests that the first is {alternative} than the second."
+    if len(differences) > 1:
+        yield "The p-values are not corrected for multiple comparisons."
+    if any(not each["paired"] and len(set(each["runs"])) == 1 for each in differences):
+        yield "Observers that did not rate exactly the same cases are compared as unpaired."
+
+
+def on_closeness(summary: Plain) -> Iterator[str]:
+    learned_alone = False
+    for prefix, name, results in _observers(summary):
+        if chains := results.get("convergence"):
+            count = f"{chains['disagreeing']:,} of {chains['images']:,} images"
+            yield prefix + (
+                f"The Markov chains of {name} have converged: they still disagree on {count}."
+                if chains["converged"]
+                else f"The Markov chains of {name} have NOT converged: they disagree on {count}, "
+                "so its figures are too low. Raise --mcmc-rounds."
+            )
+        if results.get("under_trained"):
+            yield (
+                f"{prefix}The CNN is under-trained: it is beaten by "
+                f"{' and '.join(results['beaten_by'])}. Give it more training images."
+            )
+        if learning := results.get("learning"):
+            yield f"{prefix}{_progress(learning)}{_confidence(results)}"
+            learned_alone |= "to_ideal" not in results
+    if learned_alone:
+        yield (
+            "A learned observer is a lower bound on the ideal one, and calibration does not make "
+            "the bound tight. Where it can be computed, add `ideal` to --observers."
+        )
+
+
+def _progress(learning: Plain) -> str:
+    return {
+        True: "The CNN was still improving in its last stage of training, so more may raise it.",
+        False: "The CNN's last stage of training brought no clear gain.",
+        None: "The CNN had too few stages to tell whether it was still improving.",
+    }[learning["still_improving"]]
+
+
+def _confidence(results: Plain) -> str:
+    if "calibration" not in results:
+        return ""
+    excess = results["calibration"]["overconfidence"]
+    if excess["ci"][0] <= 0 <= excess["ci"][1] or abs(excess["value"]) < NEGLIGIBLE_OVERCONFIDENCE:
+        return " Its posteriors show no miscalibration."
+    return f" Its posteriors are {'over' if excess['value'] > 0 else 'under'}confident."
+
+
+def _observers(summary: Plain) -> Iterator[tuple[str, str, Plain]]:
+    for run in summary["runs"]:
+        for name, results in run["observers"].items():
+            yield f"{run['name']}: " if len(summary["runs"]) > 1 else "", name, results
+
+
+def _same_cases(runs: list[Plain]) -> bool:
+    return all(run["cases"] == runs[0]["cases"] for run in runs)

@@ -1,0 +1,29 @@
+"""A summary on the terminal. Every cell is plain text, never markup."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from observer_nets.analysis.conclusion import Plain
+from observer_nets.report.tables import sections
+
+WIDEST_TABLE = 400  # a figure is never cut or folded to fit
+
+
+def show(summary: Plain, with_confusion: bool = False) -> None:
+    console = Console(width=WIDEST_TABLE)
+    for section in sections(summary):
+        if section.key == "decisions" and not with_confusion:
+            continue
+        console.print(Text(section.title, "bold"))
+        for caption, header, rows in section.tables:
+            table = Table(*(Column(Text(title)) for title in header), box=box.SIMPLE_HEAD)
+            for row in rows:
+                table.add_row(*map(Text, row))
+            console.print(*([Text(f"  {caption}")] if caption else []), table)
+        for remark in section.remarks:
+            console.print(Text(remark), soft_wrap=True)
+        if section.remarks:
+            console.print()
+    console.print(Text(summary["conclusion"], "bold"), soft_wrap=True)

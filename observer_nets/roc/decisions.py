@@ -1,0 +1,114 @@
+"""From log-likelihood ratios to posteriors, choices and ratings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+
+from observer_nets.roc.ratings import Ratings
+
+LARGEST = 1e300  # stands in for an infinite score, so that differences of scores stay defined
+
+
+@dataclass(frozen=True)
+class DecisionRule:
+    """The rule that maximises the LROC curve (Khurd and Gindi 2005).
+
+    `priors` are proportional to the probabilities of no signal and of each location; by default
+    they are equal. `near[j, k]` is whether choosing location j + 1 counts when the truth is k + 1.
+    """
+
+    priors: ArrayLike | None = None
+    near: np.ndarray | None = None
+
+    @staticmethod
+    def within(tolerance: float, locations: ArrayLike) -> np.ndarray:
+        """The matrix `near` for a search tolerance, from the locations' coordinates [J, 2]."""
+        if not tolerance >= 0:
+            raise ValueError("the tolerance must not be negative")
+        at = np.asarray(locations, dtype=float)
+        return np.linalg.norm(at[:, None] - at, axis=2) <= tolerance * (1 + 1e-12)
+
+    def probabilities(self, locations: int) -> np.ndarray:
+        priors = np.ones(locations + 1) if self.priors is None else np.asarray(self.priors, float)
+        if priors.shape != (locations + 1,):
+            raise ValueError(
+                f"needs {locations + 1} priors: one for no signal, then one for each location"
+            )
+        if not (priors.min() > 0 and np.isfinite(priors.sum())):
+            raise ValueError("every prior must be a positive number")
+        return priors / priors.sum()
+
+    def ratings(self, scores: ArrayLike, truth: ArrayLike) -> Ratings:
+        """With priors, signal cases are weighted so that the figures hold for that mix."""
+        truth, weighted = np.asarray(truth), self._weighted(scores)
+        count = weighted.shape[1]
+        if truth.max(initial=0) > count:
+            raise ValueError(f"a truth is above {count}, the number of locations scored")
+        merits = self._merits(weighted)
+        choice = merits.argmax(axis=1)
+        return Ratings(
+            truth,
+            merits.max(axis=1),
+            choice + 1,
+            logsumexp(weighted, axis=1) - np.log(count),
+            correct=None if self.near is None else self.near[choice, truth - 1] & (truth > 0),
+            weight=None if self.priors is None else self.weights(truth, count),
+        )
+
+    def log_posteriors(self, scores: ArrayLike) -> np.ndarray:
+        """[N, J + 1], with no signal first."""
+        joint = self._with_absent(self._weighted(scores))
+        joint -= joint.max(axis=1, keepdims=True)
+        return joint - logsumexp(joint, axis=1, keepdims=True)
+
+    def decisions(self, scores: ArrayLike) -> np.ndarray:
+        """The class most likely to count as correct: 0, or a location's number."""
+        return self._with_absent(self._merits(self._weighted(scores))).argmax(axis=1)
+
+    def confusion(self, scores: ArrayLike, truth: ArrayLike) -> np.ndarray:
+        """How many cases of each true class (rows) got each decision (columns)."""
+        classes = np.shape(scores)[1] + 1
+        cells = np.asarray(truth) * classes + self.decisions(scores)
+        return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+
+    def accuracy(self, confusion: np.ndarray) -> float:
+        """The probability of a decision that counts as correct, under the priors."""
+        counted = np.eye(len(confusion), dtype=bool)
+        if self.near is not None:
+            counted[1:, 1:] = self.near.T
+        rates = (confusion * counted).sum(axis=1) / confusion.sum(axis=1)
+        return float(rates @ self.probabilities(len(confusion) - 1))
+
+    def weights(self, truth: np.ndarray, locations: int) -> np.ndarray:
+        """Each case's weight, with a mean of 1, such that the classes count as their priors say."""
+        counts = np.bincount(truth, minlength=locations + 1)
+        if not counts.all():
+            raise ValueError("every class needs a case")
+        return (self.probabilities(locations) * len(truth) / counts)[truth]
+
+    def _weighted(self, scores: ArrayLike) -> np.ndarray:
+        """λ_j plus the log of its prior over the locations' mean prior."""
+        values = np.asarray(scores, dtype=np.float64)
+        if values.ndim != 2 or not values.shape[1]:
+            raise ValueError("scores must have the shape [cases, locations]")
+        if np.isnan(values).any():
+            raise ValueError("a score is not a number")
+        priors = self.probabilities(values.shape[1])[1:]
+        return values.clip(-LARGEST, LARGEST) + np.log(priors / priors.mean()).round(14)
+
+    def _with_absent(self, weighted: np.ndarray) -> np.ndarray:
+        priors = self.probabilities(weighted.shape[1])
+        absent = np.log(priors[0] / priors[1:].mean())
+        return np.pad(weighted, ((0, 0), (1, 0)), constant_values=absent)
+
+    def _merits(self, weighted: np.ndarray) -> np.ndarray:
+        if self.near is None:
+            return weighted
+        return np.stack([logsumexp(weighted[:, row], axis=1) for row in self.near], axis=1)
+
+
+def posteriors(scores: ArrayLike, priors: ArrayLike | None = None) -> np.ndarray:
+    """The probabilities [N, J + 1] of no signal and of each location, from scores [N, J]."""
+    return np.exp(DecisionRule(priors).log_posteriors(scores))
