@@ -15,10 +15,11 @@ from torch import Tensor
 
 from data_gen import SimulatedTask, Stream, load_task
 from data_gen.backgrounds.lumpy import LumpyBackground
+from data_gen.noise import GaussianNoise
 from observer_nets import load, roc
-from observer_nets.job import TrainingJob
 from observer_nets.observers.ideal import LumpyIdealObserver
 from observer_nets.observers.ideal.lumpy import AGREEMENT
+from observer_nets.simulation_job import SimulationJob
 
 VARIANTS = {"default": [], "20-lumps": ["background.lumps=20"], "half-noise": ["noise.sd=10"]}
 PAPER_STEPS, PAPER_IMAGES = 200_000, 3
@@ -37,10 +38,10 @@ def cases_with_lumps(task: SimulatedTask, count: int) -> tuple[Tensor, Tensor, l
 def paper_method(task: SimulatedTask, image: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Kupinski and others (2003): move one lump a step, and average the known-background ratio."""
     model, imaging = task.background, task.settings.imaging
-    assert isinstance(model, LumpyBackground)
-    squared_width, variance = model.width**2 + imaging.width**2, task.noise.variance(task.mean(0))
+    assert isinstance(model, LumpyBackground) and isinstance(task.noise, GaussianNoise)
+    squared_width, noise = model.width**2 + imaging.width**2, task.noise.sd**2
     peak = model.amplitude * imaging.height * model.width**2 / squared_width
-    noise, signals = variance[0, 0].item(), task.signals().flatten(1).numpy()
+    signals = task.signals().flatten(1).numpy()
     rows, columns = np.indices(task.size).reshape(2, -1)
     generator, energies = np.random.default_rng(0), (signals**2).sum(1) / 2
 
@@ -62,7 +63,7 @@ def paper_method(task: SimulatedTask, image: np.ndarray, centres: np.ndarray) ->
 
 
 def report(variant: str, count: int, runs: Path) -> None:
-    TrainingJob("lumpy", ["cnn"], overrides=VARIANTS[variant]).run(runs / variant)
+    SimulationJob("lumpy", ["cnn"], overrides=VARIANTS[variant]).run(runs / variant)
     task = load_task("lumpy", VARIANTS[variant])
     images, labels, starts = cases_with_lumps(task, count)
     observer = LumpyIdealObserver(task)

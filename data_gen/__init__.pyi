@@ -1,5 +1,6 @@
 from .covariance import Covariance as Covariance
 from .errors import InputError as InputError
+from .plugins import register as register
 from .simulation import SimulatedTask as SimulatedTask
 from .simulation import TaskSettings as TaskSettings
 from .streams import Stream as Stream

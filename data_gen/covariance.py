@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -116,11 +117,18 @@ class Separable(Covariance):
         return self.rows @ images @ self.columns
 
 
+class Images(Protocol):
+    """A tensor of images, or anything else that gives copies of chosen ones."""
+
+    def __getitem__(self, rows: Tensor) -> Tensor: ...
+
+
 class ImageStack:
     """Some rows of a stack of images, brought to a device in minibatches and never copied whole."""
 
-    def __init__(self, images: Tensor, rows: Tensor, device: torch.device) -> None:
-        self._images, self._rows, self._device = images, rows.to(images.device), device
+    def __init__(self, images: Images, rows: Tensor, device: torch.device) -> None:
+        self._images, self._rows, self._device = images, rows, device
+        self._pixels = images[rows[:1]].numel()
         total = sum(batch.sum(0, dtype=torch.float64) for batch in self._batches())
         self.mean = torch.as_tensor(total) / len(rows)
 
@@ -133,8 +141,12 @@ class ImageStack:
 
     def _batches(self) -> Iterator[Tensor]:
         pixels = 2**20 if self._device.type == "cpu" else 2**26
-        for rows in self._rows.split(max(32, pixels // self._images[0].numel())):
-            yield self._images.index_select(0, rows).to(self._device, torch.float32)
+        for rows in self._rows.split(max(32, pixels // self._pixels)):
+            if isinstance(self._images, Tensor):  # several times faster than indexing
+                batch = self._images.index_select(0, rows.to(self._images.device))
+            else:
+                batch = self._images[rows]
+            yield batch.to(self._device, torch.float32)
 
 
 class SampleCovariance(Covariance):

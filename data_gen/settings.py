@@ -1,5 +1,6 @@
 """Settings: their base class, how they are read and overridden, and how mistakes are reported."""
 
+import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
@@ -66,6 +67,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` settings")
     return values
+
+
+def as_yaml(values: Mapping[str, Any]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(values, text)
+    return text.getvalue()
 
 
 def read_value(key: str, text: str) -> Any:

@@ -12,6 +12,7 @@ from data_gen.backgrounds.base import NEVER_SEEN_SDS, Background
 from data_gen.backgrounds.texture import TextureBackground, wrapped_gaussian
 from data_gen.covariance import Covariance, Separable, Sum
 from data_gen.errors import InputError
+from data_gen.files.source import FileSource
 from data_gen.imaging import Grid
 from data_gen.settings import Number, Positive, Settings
 from data_gen.streams import Stream
@@ -161,4 +162,43 @@ class TextureSignal(SignalModel):
         ]
 
 
-AnySignal = GaussianSignal | EllipticalSignal | SpeckleSignal | TextureSignal
+class FileSignal(FileSource, SignalModel):
+    """Images of the signal, after imaging: one for each location, or one for all.
+
+    As large as the task's images, they are used as they are. A smaller one is a patch, whose pixel
+    [rows // 2, columns // 2] goes on the location.
+    """
+
+    kind: Literal["files"] = "files"
+    amplitude: Number = 1.0
+
+    def place(
+        self, grid: Grid, locations: tuple[Location, ...], background: Background
+    ) -> list[Signal]:
+        stored = self.open()
+        is_patch = stored.size != grid.size
+        if len(stored) != len(locations) and not (is_patch and len(stored) == 1):
+            raise InputError(
+                f"{self.path} holds {len(stored)} images: give one for each of the "
+                f"{len(locations)} locations, or one patch smaller than the task's images"
+            )
+        images = self.amplitude * stored[torch.arange(len(locations)) % len(stored)].double()
+        if not is_patch:
+            return [Signal(image.to(grid.device)) for image in images]
+        signals = []
+        for patch, at in zip(images, locations, strict=True):
+            top, left = (int(x) - n // 2 for x, n in zip(at, stored.size, strict=True))
+            below, right = (
+                n - m - x for n, m, x in zip(grid.size, stored.size, (top, left), strict=True)
+            )
+            if any(x != int(x) for x in at) or min(top, left, below, right) < 0:
+                raise InputError(
+                    f"locations: the patch in {self.path} needs whole pixels and room, which "
+                    f"[{at[0]:g}, {at[1]:g}] does not give it"
+                )
+            padded = torch.nn.functional.pad(patch, (left, right, top, below))
+            signals.append(Signal(padded.to(grid.device)))
+        return signals
+
+
+AnySignal = GaussianSignal | EllipticalSignal | SpeckleSignal | TextureSignal | FileSignal

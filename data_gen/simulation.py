@@ -2,22 +2,25 @@
 
 import copy
 import functools
+import math
 from typing import Annotated, Any
 
+import numpy as np
 import torch
 from pydantic import Field, field_validator, model_validator
 from torch import Tensor
 
 from data_gen.backgrounds import AnyBackground, Background
+from data_gen.backgrounds.bank import SampledMoments
 from data_gen.backgrounds.known import NoBackground
-from data_gen.covariance import Covariance, Diagonal
+from data_gen.covariance import Covariance
 from data_gen.errors import InputError
 from data_gen.imaging import Grid, Imaging
 from data_gen.noise import AnyNoise
 from data_gen.settings import Count, Number, Settings
 from data_gen.signals import AnySignal
 from data_gen.streams import Stream
-from data_gen.task import Task
+from data_gen.task import Split, Task
 
 MOST_SIGNAL_PIXELS = 2**27  # one float64 image a location then takes a gibibyte
 
@@ -63,12 +66,15 @@ class SimulatedTask(Task):
         self.size, self.location_count = settings.size, len(settings.locations)
         self.device = torch.device(device)
         self.grid = Grid(settings.size, settings.imaging, self.device)
-        self.background: Background = settings.background
+        self.background: Background = settings.background.on(self.grid)
         self.noise = settings.noise
         self.placed_signals = settings.signal.place(self.grid, settings.locations, self.background)
         self.gaussian = self.background.gaussian and self.noise.gaussian
         self._shifts = torch.stack([self.grid.constant(0), *(s.mean for s in self.placed_signals)])
         self._float_shifts = self._shifts.float()
+        self.noise.measure(
+            self._float_shifts[:1].abs(), Stream("probe", device=device)
+        )  # fail early
         lowest = min(
             self.background.lowest(self.grid),
             *(
@@ -99,11 +105,24 @@ class SimulatedTask(Task):
         images += backgrounds
         return self.noise.measure(images, stream.child("noise")), backgrounds
 
+    def for_split(self, split: Split) -> "SimulatedTask":
+        own = self.background.for_split(split)
+        return self if own is self.background else self.with_background(own)
+
+    def groups(self, count: int, seed: int = 0, split: Split = "test") -> np.ndarray | None:
+        background, drawn = self.background.for_split(split), []
+        for _, labels, stream in self._blocks(count, seed, split):
+            groups = background.groups_drawn(len(labels), stream.child("background"))
+            if groups is None:
+                return None
+            drawn.append(groups)
+        return np.concatenate(drawn)[:count]
+
     def mean(self, label: int) -> Tensor:
         return self._moments()[0] + self._shifts[label]
 
     def covariance(self, label: int) -> Covariance:
-        noise = Diagonal(self.noise.variance(self.mean(label)))
+        noise = self.noise.covariance(self.mean(label))
         if not label:
             return self._moments()[1] + noise
         signal = self.placed_signals[label - 1]
@@ -121,7 +140,8 @@ class SimulatedTask(Task):
         """This task on other backgrounds, such as a bank."""
         task = copy.copy(self)
         task.background = background
-        task.__dict__.pop("background_moments", None)
+        for cached in ("background_moments", "_estimated_moments"):
+            task.__dict__.pop(cached, None)
         return task
 
     def with_background_moments(self, moments: tuple[Tensor, Covariance]) -> "SimulatedTask":
@@ -131,6 +151,11 @@ class SimulatedTask(Task):
         return task
 
     def _moments(self) -> tuple[Tensor, Covariance]:
-        if self.background_moments is None:
-            raise InputError("this background has no exact moments; see with_background_moments")
-        return self.background_moments
+        return self.background_moments or self._estimated_moments
+
+    @functools.cached_property
+    def _estimated_moments(self) -> tuple[Tensor, Covariance]:
+        """Good for a few channels. The Hotelling observer needs them shrunk."""
+        count = max(16, min(20_000, 2**27 // math.prod(self.size)))
+        examples = self.background.examples(self.grid, count, Stream("moments", device=self.device))
+        return SampledMoments(examples).shrunk(0)

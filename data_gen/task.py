@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -70,12 +71,25 @@ class Task(ABC):
 
         A case does not depend on how many are asked for, and no two sequences share one.
         """
+        for first, labels, stream in self._blocks(count, seed, split, start):
+            wanted = slice(max(0, start - first), count - first)
+            yield Cases(self.for_split(split).draw(labels, stream)[wanted], labels[wanted])
+
+    def for_split(self, split: Split) -> "Task":
+        """A task with a finite stock of images keeps a part for each split, and draws from the
+        training part unless asked."""
+        return self
+
+    def groups(self, count: int, seed: int = 0, split: Split = "test") -> np.ndarray | None:
+        """For the cases of `batches`, a number that related ones share; None if none are."""
+        return None
+
+    def _blocks(
+        self, count: int, seed: int, split: Split, start: int = 0
+    ) -> Iterator[tuple[int, Tensor, Stream]]:
         block = block_size(self.size, self.device)
         for first in range(start - start % block, count, block):
-            labels = self.labels(first, block)
-            images = self.draw(labels, Stream(seed, split, first, device=self.device))
-            wanted = slice(max(0, start - first), count - first)
-            yield Cases(images[wanted], labels[wanted])
+            yield first, self.labels(first, block), Stream(seed, split, first, device=self.device)
 
     def sample(self, count: int, seed: int = 0, split: Split = "test") -> Cases:
         """The first `count` cases of `batches`, as one tensor of images and one of labels."""

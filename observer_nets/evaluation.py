@@ -2,11 +2,12 @@
 
 import time
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from data_gen import InputError, Task
 from observer_nets.devices import require_memory
@@ -16,6 +17,7 @@ from observer_nets.roc import Ratings
 from observer_nets.storage import replacing
 
 SECONDS_BETWEEN_SAVES = 20
+Scorer = Callable[[Tensor], Tensor]  # an Observer, or any function from images to scores [N, J]
 
 
 class Scores:
@@ -57,7 +59,7 @@ def usable_cases(task: Task, observers: int, cases: int) -> int:
 @torch.no_grad()
 def score(
     task: Task,
-    observers: Mapping[str, Observer],
+    observers: Mapping[str, Scorer],
     cases: int,
     test_seed: int = 0,
     progress: Progress | None = None,
@@ -67,12 +69,18 @@ def score(
     cases, progress = usable_cases(task, len(observers), cases), progress or Progress()
     scores = Scores(task, len(observers), cases, kept_in)
     progress.begin("Test images", cases - scores.done)
-    at_once = min(observer.most_at_once or cases for observer in observers.values())
+    at_once = min(getattr(each, "most_at_once", None) or cases for each in observers.values())
     for block in task.batches(cases, test_seed, "test", scores.done):
         for images in block.images.split(at_once) if len(block.images) else ():
             rows = slice(scores.done, scores.done + len(images))
             for index, (name, observer) in enumerate(observers.items()):
-                values, errors = observer.estimate(images)
+                values, errors = (
+                    observer.estimate(images)
+                    if isinstance(observer, Observer)
+                    else (observer(images), None)
+                )
+                if values.shape != (len(images), task.location_count):
+                    raise InputError(f"{name} must give one score for each image and location")
                 if values.isnan().any():
                     raise FloatingPointError(f"{name} gave a score that is not a number")
                 scores.values[index, rows] = values.cpu().numpy()
@@ -86,7 +94,7 @@ def score(
 
 
 def rate(
-    task: Task, observers: Mapping[str, Observer], cases: int, test_seed: int = 0
+    task: Task, observers: Mapping[str, Scorer], cases: int, test_seed: int = 0
 ) -> dict[str, Ratings]:
     """Each observer's ratings, with equal priors and no tolerance."""
     scores = score(task, observers, cases, test_seed)

@@ -1,25 +1,30 @@
 """A run's folder: what it holds, and how it is opened and written."""
 
+import contextlib
 import importlib.metadata
 import pickle
 import platform
+import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pydantic
 import torch
-from ruamel.yaml import YAML
+from PIL import Image
 
 from data_gen import InputError, SimulatedTask, load_task
-from data_gen.settings import Settings, read_yaml
+from data_gen.settings import Settings, as_yaml, read_yaml, validate
 from observer_nets import __version__
 from observer_nets.observers import STORED_AS, UNTRAINED, Observer
+from observer_nets.observers.linear_recipes import LinearSettings
 from observer_nets.storage import evaluation_files, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which adds files and settings to version 1, and so reads it as it is
 RUNS = Path("runs")
-RECORD, SETTINGS = "run.json", "settings.yaml"
+RECORD, SETTINGS, TESTED, REGIONS = "run.json", "settings.yaml", "tested.npz", "regions.png"
 LIBRARIES = ("torch", "lightning", "numpy", "scipy", "numba")
 
 
@@ -51,6 +56,19 @@ class Record(Versioned):
     device: str
     versions: dict[str, str]
     observers: dict[str, dict[str, Any]]  # how each one's training went
+    notes: list[str] = []
+
+
+class TestedImages(NamedTuple):
+    """Those of a user's images that were scored, one entry an image in the first four."""
+
+    truth: np.ndarray
+    group: np.ndarray
+    fold: np.ndarray
+    row: np.ndarray  # counted from 0 through the images without a signal, then those with one
+    locations: np.ndarray
+    origin: np.ndarray  # a digest that is the same for any region of the same files
+    pictures: dict[str, np.ndarray]
 
 
 @dataclass
@@ -84,25 +102,47 @@ class Run:
     def settings(self) -> dict[str, Any]:
         return read_yaml(self.folder / SETTINGS)
 
+    def has_begun(self) -> bool:
+        """Whether it holds any work, which other settings must not replace."""
+        return self.record.finished or bool(self.record.observers)
+
+    @property
+    def is_simulated(self) -> bool:
+        return "images" not in self.settings()
+
+    def tested(self) -> TestedImages:
+        with _opening(self.folder / TESTED), np.load(self.folder / TESTED) as stored:
+            fields = TestedImages._fields[:-1]
+            pictures = {key: stored[key] for key in stored if key not in fields}
+            return TestedImages._make([*(stored[key] for key in fields), pictures])
+
+    def scores(self, name: str) -> np.ndarray:
+        """Of the tested images."""
+        with _opening(path := self._file_of(name, "-scores.npy")):
+            return np.load(path)
+
     def task(self) -> SimulatedTask:
         return load_task(self.folder / SETTINGS)
 
     def observer(self, name: str) -> Observer:
         """On the CPU, and frozen. The file is read as plain data and cannot run code."""
-        if name in UNTRAINED:
-            return UNTRAINED[name](self.task())
-        if name not in self.record.observers:
-            held = ", ".join(self.record.observers)
-            raise InputError(f"{self.folder} has no observer {name!r}; it has {held}")
-        path = self.folder / f"{name}.pt"
-        try:
+        if name in UNTRAINED and self.is_simulated:
+            sections = {
+                k: v for k, v in self.settings().items() if k in LinearSettings.model_fields
+            }
+            return UNTRAINED[name](self.task(), validate(LinearSettings, sections))
+        with _opening(path := self._file_of(name, ".pt")):
             stored = torch.load(path, map_location="cpu", weights_only=True)
             with torch.random.fork_rng([]):
                 observer = STORED_AS[stored["kind"]](**stored["architecture"])
             observer.load_state_dict(stored["weights"])
-        except (OSError, EOFError, RuntimeError, LookupError, TypeError, pickle.UnpicklingError):
-            raise InputError(f"{path} is missing, damaged or not an observer's weights") from None
         return observer.eval().requires_grad_(False)
+
+    def _file_of(self, name: str, suffix: str) -> Path:
+        if name not in self.record.observers:
+            held = ", ".join(self.record.observers)
+            raise InputError(f"{self.folder} has no observer {name!r}; it has {held}")
+        return self.folder / f"{name}{suffix}"
 
     @classmethod
     def begin(
@@ -127,18 +167,40 @@ class Run:
         run = cls(folder, record)
         run._write_record()
         if earlier:
-            ours = evaluation_files(folder) | {f"{name}.pt" for name in earlier.record.observers}
+            ours = evaluation_files(folder)
+            ours |= {
+                name + end for name in earlier.record.observers for end in (".pt", "-scores.npy")
+            }
+            ours |= {TESTED, REGIONS} if (folder / TESTED).exists() else set()
             for path in folder.iterdir():
                 if path.name in ours or path.name.startswith("events.out.tfevents."):
                     path.unlink()
-        yaml = YAML(typ="safe", pure=True)
-        yaml.representer.sort_base_mapping_type_on_output = False
         with replacing(folder / SETTINGS) as path:
-            yaml.dump(settings.model_dump(mode="json"), path)
+            path.write_text(as_yaml(settings.model_dump(mode="json")), encoding="utf-8")
         return run
 
-    def add(self, name: str, observer: Observer, training: dict[str, Any]) -> None:
-        if name not in UNTRAINED:
+    def add_tested(self, tested: TestedImages, notes: list[str]) -> None:
+        arrays: dict[str, Any] = tested._asdict()
+        arrays |= arrays.pop("pictures")
+        with replacing(self.folder / TESTED) as path:
+            np.savez_compressed(path, **arrays)
+        if "regions" in arrays:
+            with replacing(self.folder / REGIONS) as path:
+                Image.fromarray(arrays["regions"]).save(path)
+        self.record.notes = notes
+
+    def add(
+        self,
+        name: str,
+        observer: Observer | None,
+        training: dict[str, Any],
+        scores: np.ndarray | None = None,
+    ) -> None:
+        """An observer that is built from the task has nothing to store."""
+        if scores is not None:
+            with replacing(self.folder / f"{name}-scores.npy") as path:
+                np.save(path, scores)
+        if observer is not None:
             stored = {
                 "kind": next(kind for kind, known in STORED_AS.items() if type(observer) is known),
                 "architecture": observer.architecture(),
@@ -155,3 +217,14 @@ class Run:
 
     def _write_record(self) -> None:
         self.record.write(self.folder / RECORD)
+
+
+@contextlib.contextmanager
+def _opening(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (
+        OSError, EOFError, RuntimeError, LookupError, TypeError, ValueError,
+        pickle.UnpicklingError, zipfile.BadZipFile,
+    ):  # fmt: skip
+        raise InputError(f"{path} is missing, damaged or not what a run keeps there") from None

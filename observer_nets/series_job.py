@@ -6,7 +6,7 @@ from pathlib import Path
 
 from data_gen import InputError
 from data_gen.settings import read_value
-from observer_nets.job import TrainingJob
+from observer_nets.job import Job
 from observer_nets.progress import Progress
 from observer_nets.runs import RUNS
 from observer_nets.series import FORMAT_VERSION, SERIES, Point, Series
@@ -18,7 +18,7 @@ MOST_RUNS = 1000
 class SeriesJob:
     def __init__(
         self,
-        make_job: Callable[[Sequence[str], int], TrainingJob],
+        make_job: Callable[[Sequence[str], int], Job],
         sweep: str | None,
         repeats: int,
         part: tuple[int, int] = (1, 1),
@@ -28,11 +28,11 @@ class SeriesJob:
         key, values = _parse(sweep) if sweep else (None, [None])
         if not 1 <= repeats * len(values) <= MOST_RUNS:
             raise InputError(f"--repeats and --sweep must make 1 to {MOST_RUNS} runs")
-        self._jobs: dict[str, TrainingJob] = {}
+        self._jobs: dict[str, Job] = {}
         self._part, points = part, []
         for value in values:
-            text = value if isinstance(value, str) else json.dumps(value)
-            name = f"{key}={text}" if key else ""
+            text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+            name = f"{key.removeprefix('images.')}={text}" if key else ""
             overrides = [f"{key}={json.dumps(value)}"] if key else []
             jobs = [make_job(overrides, repeat) for repeat in range(repeats)]
             if any(jobs[0].settings == other.settings for other in self._jobs.values()):

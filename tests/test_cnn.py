@@ -18,8 +18,8 @@ from observer_nets.training.loop import Lesson, Objective
 from observer_nets.training.monitor import Monitor
 from observer_nets.training.muon import Muon, orthogonalise
 from observer_nets.training.settings import resolve
+from observer_nets.training.simulation_workshop import SimulationWorkshop
 from observer_nets.training.validation import ValidationSet, Verdict
-from observer_nets.training.workshop import Workshop
 
 CPU = torch.device("cpu")
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -35,7 +35,7 @@ def workshop(tmp_path):
         YAML().dump(task.settings.model_dump(mode="json"), path)
         cnn = {"width": 16, "validation_images": 4000, "max_depth": 3, "batch": 100} | cnn
         settings = resolve(path, preset, [f"cnn.{k}={v}" for k, v in cnn.items()], DEVICE)
-        return Workshop(settings, seed, DEVICE, Monitor())
+        return SimulationWorkshop(settings, seed, DEVICE, Monitor())
 
     return build
 

@@ -215,7 +215,7 @@ def test_two_trainings_cannot_share_a_folder(command):
         (["nowhere"], "nowhere"),
         (["--cases", 7], "--cases"),
         (["--cases", 10**13], "--cases"),
-        (["--observers", "npw"], "'npw'"),
+        (["--observers", "svm"], "'svm'"),
     ],
 )
 def test_a_mistake_in_evaluating_exits_2(command, arguments, named):
@@ -232,8 +232,8 @@ def test_a_truncated_file_gets_a_message(command, name):
 
 
 def test_a_later_format_is_refused(command):
-    Path("runs/mine/run.json").write_text('{"format_version": 2}')
-    assert "format version 2" in command("evaluate")[2]
+    Path("runs/mine/run.json").write_text('{"format_version": 99}')
+    assert "format version 99" in command("evaluate")[2]
 
 
 def test_weights_cannot_run_code(command):

@@ -52,7 +52,7 @@ def test_a_sweep_follows_the_closed_form(command, figures):
     assert all(gap["paired"] for gap in summary["differences"])
     for run, sd in zip(summary["runs"], (4, 8, 16), strict=True):
         area = run["observers"]["ho"]["auc"]
-        assert run["swept"] == {"key": "noise.sd", "value": sd}
+        assert run["swept"] == {"sweep": folder.name, "key": "noise.sd", "value": sd}
         assert abs(area["value"] - stats.norm.cdf(np.sqrt(energy / 2) / sd)) < 3 * area["se"]
 
 

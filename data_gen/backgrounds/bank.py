@@ -10,7 +10,6 @@ from data_gen.covariance import Covariance, ImageStack, SampleCovariance
 from data_gen.imaging import Grid
 from data_gen.spectrum import CosineSpectrum
 from data_gen.streams import Stream
-from data_gen.task import block_size
 
 
 class Bank(Background):
@@ -27,16 +26,13 @@ class Bank(Background):
         count: int,
         parts: int,
         stream: Stream,
-        advance: Callable[[int], None] = lambda images: None,
+        advance: Callable[[int], None] | None = None,
     ) -> None:
         source = model if parts == 1 else model.thinned(parts)
         if source is None:
             raise ValueError("this background cannot be split into parts")
         self.parts = parts
-        self.images = torch.empty(count, *grid.size, device=grid.device)
-        for index, block in enumerate(self.images.split(block_size(grid.size, grid.device))):
-            block.copy_(source.sample(grid, len(block), stream.child(index)))
-            advance(len(block))
+        self.images = source.examples(grid, count, stream, advance)
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
         total = self._pick(count, stream)

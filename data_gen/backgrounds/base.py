@@ -1,13 +1,17 @@
 """What every background offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from data_gen.covariance import Covariance
 from data_gen.imaging import Grid
 from data_gen.streams import Stream
+from data_gen.task import Split, block_size
 
 # A normal variable falls this many standard deviations below its mean once in 1e12 draws.
 NEVER_SEEN_SDS = 7
@@ -22,6 +26,29 @@ class Background(ABC):
     @abstractmethod
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
         """Noiseless float32 images [count, H, W], which the caller may change in place."""
+
+    def on(self, grid: Grid) -> "Background":
+        """This background made ready for a grid, for one that has files to read first."""
+        return self
+
+    def for_split(self, split: Split) -> "Background":
+        """A finite set of backgrounds keeps a separate part for each split."""
+        return self
+
+    def groups_drawn(self, count: int, stream: Stream) -> np.ndarray | None:
+        """Which of the images of `sample` are related, as a number for each; None if none are."""
+        return None
+
+    def examples(
+        self, grid: Grid, count: int, stream: Stream, advance: Callable[[int], None] | None = None
+    ) -> Tensor:
+        """Up to `count` different backgrounds, drawn a block at a time."""
+        images = torch.empty(count, *grid.size, device=grid.device)
+        for index, block in enumerate(images.split(block_size(grid.size, grid.device))):
+            block.copy_(self.sample(grid, len(block), stream.child(index)))
+            if advance:
+                advance(len(block))
+        return images
 
     def moments(self, grid: Grid) -> tuple[Tensor, Covariance] | None:
         """The exact float64 mean and covariance, or None to have them estimated from samples."""

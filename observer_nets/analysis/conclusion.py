@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 # Systems are ranked by the first of these that they share, and not by whichever scored best.
-NEAREST_TO_IDEAL = ("ideal", "cnn", "jcqo", "eigen-cqo", "ho")
+NEAREST_TO_IDEAL = ("ideal", "cnn", "jcqo", "ho", "cho-lg", "cho-dog", "cho-gabor")
 Plain = Mapping[str, Any]
 
 
@@ -21,6 +21,38 @@ def interval(result: Plain | None, style: str = ".3f") -> str:
     return f"{value} [{low}, {high}]"
 
 
+def sweeps_of(summary: Plain) -> dict[str, list[Plain]]:
+    """The runs of each sweep, if all of the runs are in sweeps of one setting."""
+    sweeps: dict[str, list[Plain]] = {}
+    keys = {run.get("swept", {}).get("key") for run in summary["runs"]}
+    for run in summary["runs"] if len(keys) == 1 and None not in keys else ():
+        sweeps.setdefault(run["swept"]["sweep"], []).append(run)
+    return sweeps
+
+
+def at_the_same_points(summary: Plain) -> list[Plain]:
+    """The differences between two sweeps at one value."""
+    values = {run["name"]: run["swept"]["value"] for run in summary["runs"]}
+    across = (gap for gap in summary["differences"] if len(set(gap["runs"])) == 2)
+    return [gap for gap in across if values[gap["runs"][0]] == values[gap["runs"][1]]]
+
+
+def _point_by_point(summary: Plain, names: list[str], judge: str) -> str:
+    sweep_of = {run["name"]: run["swept"]["sweep"] for run in summary["runs"]}
+    gaps = [gap for gap in at_the_same_points(summary) if gap["observers"][0] == judge]
+    wins = dict.fromkeys(names, 0)
+    for gap in gaps:
+        low, high = gap.get("alroc", gap["auc"])["ci"]
+        wins[sweep_of[gap["runs"][0]]] += low > 0
+        wins[sweep_of[gap["runs"][1]]] += high < 0
+    parts = [f"{name} is significantly better in {count}" for name, count in wins.items() if count]
+    if unclear := len(gaps) - sum(wins.values()):
+        parts.append(f"the cases do not show a difference in {unclear}")
+    if not gaps:
+        return "These sweeps share no point, so they are not compared."
+    return f"Judged by {judge} in {len(gaps)} point-by-point comparisons, {', and '.join(parts)}."
+
+
 def conclusion(summary: Plain) -> str:
     runs = summary["runs"]
     if len(runs) == 1:
@@ -34,6 +66,8 @@ def conclusion(summary: Plain) -> str:
         if not shared:
             return "No observer is common to all of these systems, so they are not ranked."
         judge = next((name for name in NEAREST_TO_IDEAL if name in shared), shared[0])
+        if len(sweeps := sweeps_of(summary)) > 1:
+            return _point_by_point(summary, list(sweeps), judge)
         entrants = {run["name"]: run["observers"][judge] for run in runs}
         across = (gap for gap in summary["differences"] if gap["observers"] == [judge, judge])
         gaps, opening = {tuple(gap["runs"]): gap for gap in across}, f"Judged by {judge}"

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from data_gen.errors import InputError
-from data_gen.tables import ROW, Table
+from data_gen.files.tables import ROW, Table
 from observer_nets import roc
 from observer_nets.analysis.system import Reading, System
 
@@ -44,8 +44,8 @@ def read_ratings(path: Path, name: str, sheet: str | None = None, shared: bool =
             span = f"rows {rows[ROW][0]} to {rows[ROW][-1]}"
             present = int((repeats[0]["truth"] > 0).sum())
             raise InputError(
-                f"{path}, {span}: {observer!r} has {len(repeats[0]) - present} cases with truth 0 "
-                f"and {present} with a signal; {error}"
+                f"{path}, {span}: {error} ({observer!r} has {present} with and "
+                f"{len(repeats[0]) - present} without)"
             ) from None
         marks = [c for c in ("case", "truth", EXTRA["group"]) if c in rows.columns]
         cases = hashlib.blake2b(repeats[0].select(marks).hash_rows().to_numpy().data).digest()
@@ -59,7 +59,9 @@ def _parsed(table: Table) -> pl.DataFrame:
     numbered = ids.cast(pl.Int64, strict=False)
     names = pl.lit("observer")
     if "observer" in table:
-        names = pl.lit(table.texts("observer").str.replace_all(r"[\p{C}\s]+", " "))
+        names = pl.lit(
+            table.texts("observer").str.normalize("NFKC").str.replace_all(r"[\p{C}\s]+", " ")
+        )
     columns: dict[str, pl.Series | pl.Expr] = {
         "case": ids.str.to_lowercase() if numbered.has_nulls() else numbered,
         "truth": truth,

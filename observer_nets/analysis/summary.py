@@ -14,7 +14,7 @@ from observer_nets.analysis.conclusion import conclusion
 from observer_nets.analysis.system import Questions, Reading, System, finite
 
 FORMAT_VERSION = 1
-FROM_TRAINING = ("j", "predicted_auc", "snr")
+FROM_TRAINING = ("j", "predicted_auc", "snr", "widths", "no_exact_interval", "signal_mismatch")
 Estimates = dict[str, roc.Estimate]  # by figure
 
 
@@ -33,9 +33,7 @@ def summarise(systems: Sequence[System], questions: Questions | None = None) -> 
             name: _observer(reading, own[name], questions) | nearness[name]
             for name, reading in system.readings.items()
         }
-        swept = (
-            {"swept": {"key": system.swept[0], "value": system.swept[1]}} if system.swept else {}
-        )
+        swept = {"swept": system.swept._asdict()} if system.swept else {}
         cases = next(iter(observers.values()))["cases"]
         runs.append(
             {"name": system.name, "cases": cases, **system.facts, **swept, "observers": observers}
@@ -86,6 +84,10 @@ def _observer(reading: Reading, estimates: Estimates, questions: Questions) -> d
     if questions.fit:
         result["proper_binormal"] = _fit(first)
     record = reading.training[0] if reading.training else {}
+    for key in record.keys() & {"bias_corrected", "known_signal"}:
+        exact = roc.HotellingEstimate(**record[key])
+        area = {"value": exact.auc, "ci": list(exact.interval(questions.level))}
+        result[key] = {"auc": area, "snr": exact.snr, "plug_in_squared_snr": exact.squared_snr}
     return result | {key: record[key] for key in FROM_TRAINING if key in record}
 
 

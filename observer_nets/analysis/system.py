@@ -27,6 +27,12 @@ class Convergence(NamedTuple):
         )
 
 
+class Swept(NamedTuple):
+    sweep: str  # its name
+    key: str
+    value: Any
+
+
 @dataclass(frozen=True)
 class Reading:
     """One observer's answers. Each list has an entry for each independent training."""
@@ -47,7 +53,7 @@ class System:
     localizes: bool
     rule: roc.DecisionRule = field(default_factory=roc.DecisionRule)
     facts: Mapping[str, Any] = field(default_factory=dict)  # passed on to the summary
-    swept: tuple[str, Any] | None = None
+    swept: Swept | None = None
     random_numbers: Hashable = None  # equal for simulations that drew the same noise
     settings: str = ""
     commands: list[str] = field(default_factory=list)

@@ -8,13 +8,13 @@ from typing import NoReturn
 
 from data_gen.errors import InputError
 from observer_nets import __version__
-from observer_nets.cli import evaluate, study, train
+from observer_nets.cli import evaluate, simulate, study, train
 
-COMMANDS = {"train": train, "evaluate": evaluate, "study": study}
+COMMANDS = {"train": train, "evaluate": evaluate, "simulate": simulate, "study": study}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """`observer-nets train`, `evaluate` or `study`."""
+    """`observer-nets train`, `evaluate`, `simulate` or `study`."""
     parser = _Parser(prog="observer-nets")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)

@@ -2,6 +2,39 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
+
+
+def add_task_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
+    add = parser.add_argument
+    add("--task", required=required, help="a task file, or a built-in task such as clb or lumpy")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        dest="overrides",
+        metavar="KEY=VALUE",
+        help="change a setting, such as noise.sd=30; repeatable",
+    )
+    add_plugin_argument(parser)
+
+
+def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="run this Python file, which registers your own background or noise; repeatable",
+    )
+
+
+def load_plugins(options: argparse.Namespace) -> None:
+    from data_gen.plugins import load_plugin
+
+    for path in options.plugin:
+        load_plugin(path)
 
 
 def add_shared_arguments(parser: argparse.ArgumentParser, observers_help: str) -> None:

@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from data_gen.errors import InputError
-from observer_nets.cli.arguments import add_shared_arguments, checked, numbers
+from observer_nets.cli.arguments import (
+    add_plugin_argument,
+    add_shared_arguments,
+    checked,
+    load_plugins,
+    numbers,
+)
 from observer_nets.storage import digest, folder_name
 
 if TYPE_CHECKING:
@@ -37,7 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="RUN",
         help="folders of runs or sweeps, or tables of ratings (default: the newest in runs/)",
     )
-    add_shared_arguments(parser, "any that the run holds (default: all), and ideal")
+    add_shared_arguments(
+        parser,
+        "any that the run holds (default: all); for a simulated task also ideal, cho-lg, cho-dog, "
+        "cho-gabor, npw and npwe",
+    )
+    add_plugin_argument(parser)
 
     add = parser.add_argument_group("the test").add_argument
     add("--cases", type=int, help="simulated test images in all (default 10,000)")
@@ -186,6 +197,7 @@ def _score(
     from observer_nets.devices import flushing_denormals
     from observer_nets.trials import Protocol, forget_scores, open_trials
 
+    load_plugins(options)
     protocol, alone = _from_options(Protocol, options), len(options.sources) < 2
     trials = {name: open_trials(path, name, protocol, alone) for name, path in folders.items()}
     with terminal_progress() as progress, flushing_denormals():

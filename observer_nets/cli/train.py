@@ -1,25 +1,23 @@
-"""Train observers on a task, or on each setting of a sweep."""
+"""Train observers on a simulated task or on your own images."""
 
 import argparse
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from data_gen.errors import InputError
-from observer_nets.cli.arguments import add_shared_arguments
+from observer_nets.cli.arguments import add_shared_arguments, add_task_arguments, load_plugins
+
+IMAGE_OPTIONS = ("absent", "present", "axis", "centre", "locations", "groups", "signal", "folds")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--task", required=True, help="a task file, or a built-in task such as clb or lumpy")
-    add(
-        "--set",
-        action="append",
-        default=[],
-        dest="overrides",
-        metavar="KEY=VALUE",
-        help="change a setting, such as noise.sd=30; repeatable",
+    add_task_arguments(parser, required=False)
+    add_shared_arguments(
+        parser,
+        "of ho, jcqo, cnn, eigen-cqo, ideal, cho-lg, cho-dog, cho-gabor, npw and npwe (default: "
+        "the first three; for your own images, all that their number supports)",
     )
+    add = parser.add_argument
     add(
         "--preset",
         choices=["default", "smoke", "paper"],
@@ -29,12 +27,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="of the training images and weights (default 0)")
     add("--out", type=Path, help="the run's folder (default: runs/, named after the command)")
     add("--overwrite", action="store_true", help="replace a run that is already in the folder")
-    add_shared_arguments(parser, "of ho, jcqo, cnn, eigen-cqo and ideal (default: the first three)")
+
+    add = parser.add_argument_group("your own images, in place of --task").add_argument
+    add("--absent", metavar="FILES", help="without a signal: a file, FILE:ARRAY, folder or glob")
+    add("--present", metavar="FILES", help="with a signal")
+    add("--axis", type=int, metavar="N", help="the axis that counts the images, from 0")
+    add(
+        "--roi",
+        type=region,
+        action="append",
+        default=[],
+        metavar="ROW,COLUMN,SIZE",
+        help="a square about a signal's centre, with pixels counted from 0; repeatable",
+    )
+    add("--centre", type=point, metavar="ROW,COLUMN", help="of the signal (default: the middle)")
+    add("--locations", metavar="TABLE", help="each signal's place: columns image, row, column")
+    add("--groups", metavar="TABLE", help="related images: a table, or pairs, files or none")
+    add("--signal", metavar="FILE", help="the noise-free difference of the classes, if known")
+    add("--folds", type=int, metavar="N", help="2 to 5 to cross-validate; 1 to hold out a third")
 
     add = parser.add_argument_group("several runs").add_argument
     add("--sweep", action="append", metavar="KEY=A,B,…", help="train at each value of a setting")
     add("--repeats", type=int, default=1, metavar="N", help="train N times, from --seed upward")
     add("--part", type=part, metavar="I/N", help="train only the I-th of N shares of those runs")
+
+
+def point(text: str) -> tuple[float, float]:
+    row, column = map(float, text.split(","))
+    return row, column
+
+
+def region(text: str) -> tuple[float, float, int]:
+    centre, _, size = text.rpartition(",")
+    return *point(centre), int(size)
 
 
 def part(text: str) -> tuple[int, int]:
@@ -45,27 +70,24 @@ def part(text: str) -> tuple[int, int]:
 
 
 def run(options: argparse.Namespace) -> None:
-    from observer_nets.cli.progress import terminal_progress
-    from observer_nets.devices import flushing_denormals
-    from observer_nets.job import TrainingJob
-    from observer_nets.series_job import SeriesJob
-
-    def make_job(overrides: Sequence[str] = (), repeat: int = 0) -> TrainingJob:
-        return TrainingJob(
-            options.task, options.observers, options.preset, [*options.overrides, *overrides],
-            options.seed + repeat, options.device,
-        )  # fmt: skip
-
+    images = {key: value for key in IMAGE_OPTIONS if (value := getattr(options, key)) is not None}
+    if options.task and (images or options.roi):
+        raise InputError(f"--{next(iter(images), 'roi')} is for your own images, not for a --task")
+    if not options.task and not (options.absent and options.present):
+        raise InputError("give --task, or both --absent and --present (see --help)")
     sweep, *more = options.sweep or [None]
     if more:
         raise InputError("--sweep: one setting can be swept at a time")
-    job: TrainingJob | SeriesJob
-    if sweep is not None or options.repeats != 1:
-        job = SeriesJob(make_job, sweep, options.repeats, options.part or (1, 1))
-    elif options.part:
-        raise InputError("--part needs --sweep or --repeats")
-    else:
-        job = make_job()
+
+    from observer_nets.cli.progress import terminal_progress
+    from observer_nets.devices import flushing_denormals
+    from observer_nets.planning import plan
+
+    load_plugins(options)
+    job = plan(
+        options.task or images, options.observers, options.preset, options.overrides, options.seed,
+        options.device, options.roi, sweep, options.repeats, options.part,
+    )  # fmt: skip
     folder = options.out or job.default_folder()
     with terminal_progress() as progress, flushing_denormals():
         trained = job.run(folder, options.overwrite, progress)

@@ -1,9 +1,15 @@
 """Images to scores. A new observer is one class, named in `STORED_AS`."""
 
+import functools
+from collections.abc import Callable
+
+from data_gen import SimulatedTask
 from observer_nets.observers.base import Observer
 from observer_nets.observers.cqo import ChannelizedQuadraticObserver
 from observer_nets.observers.hotelling import HotellingObserver
 from observer_nets.observers.ideal import GaussianIdealObserver, ideal_observer
+from observer_nets.observers.linear import LinearObserver
+from observer_nets.observers.linear_recipes import LINEAR, LinearSettings, linear_observer
 from observer_nets.observers.paper_network import PaperNetwork
 from observer_nets.observers.residual_network import ResidualNetwork
 from observer_nets.observers.statistics import ClassStatistics
@@ -14,10 +20,14 @@ STORED_AS: dict[str, type[Observer]] = {
     "channelized-quadratic": ChannelizedQuadraticObserver,
     "residual-network": ResidualNetwork,
     "paper-network": PaperNetwork,
+    "linear": LinearObserver,
 }
 
-# Observers that are built from the task whenever they are asked for, and need no training.
-UNTRAINED = {"ideal": ideal_observer}
+# Observers that are built from a simulated task whenever they are asked for.
+UNTRAINED: dict[str, Callable[[SimulatedTask, LinearSettings], Observer]] = {
+    "ideal": lambda task, settings: ideal_observer(task),
+    **{name: functools.partial(linear_observer, name) for name in LINEAR},
+}
 
 __all__ = [
     "STORED_AS",

@@ -42,8 +42,9 @@ def _data_address(png: bytes) -> str:
     return "data:image/png;base64," + base64.b64encode(png).decode()
 
 
-def _picture(grey: np.ndarray) -> str:
-    image = Image.fromarray((255 * grey).round().astype(np.uint8))
+def _picture(pixels: np.ndarray) -> str:
+    """From grey levels between 0 and 1, or RGB bytes."""
+    image = Image.fromarray(pixels if pixels.ndim == 3 else (255 * pixels).round().astype(np.uint8))
     image.thumbnail((WIDEST_PICTURE, WIDEST_PICTURE))
     image.save(file := io.BytesIO(), "png")
     return _data_address(file.getvalue())

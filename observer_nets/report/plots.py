@@ -1,5 +1,6 @@
 """Every plot of an evaluation."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from observer_nets.analysis.conclusion import Plain
+from observer_nets.analysis.conclusion import Plain, sweeps_of
 from observer_nets.analysis.system import System
 from observer_nets.report.curve_plots import curves_figure
 from observer_nets.report.styles import TITLES, line_style, styles_for
@@ -28,8 +29,8 @@ class Plot(NamedTuple):
 def plots(systems: Sequence[System], summary: Plain) -> Iterator[Plot]:
     runs, localizes = summary["runs"], any(system.localizes for system in systems)
     areas = ["alroc", "auc"] if all(system.localizes for system in systems) else ["auc"]
-    if len({run.get("swept", {}).get("key") for run in runs}) == 1 and "swept" in runs[0]:
-        yield Plot(("sweep",), "figures", "Each observer along the sweep", _sweep(runs, areas))
+    if sweeps := sweeps_of(summary):
+        yield Plot(("sweep",), "figures", "Each observer along the sweep", _sweep(sweeps, areas))
     bands = "curves, with pointwise bands for the choice of cases"
     if localizes:
         yield Plot(("lroc",), "figures", f"LROC {bands}", curves_figure(systems, summary, "alroc"))
@@ -63,23 +64,40 @@ def _bars(results: Sequence[Plain]) -> tuple[np.ndarray, np.ndarray]:
     return values, np.abs(np.array([result["ci"] for result in results]).T - values)
 
 
-def _sweep(runs: Sequence[Plain], areas: list[str]) -> Figure:
-    figure, panels = _panels(len(areas), 4.6 * len(areas), 3.9)
-    settings = [run["swept"]["value"] for run in runs]
-    numeric = all(type(value) in (int, float) for value in settings)
-    at = np.array(settings if numeric else range(len(runs)), float)
-    order, styles = at.argsort(), styles_for(runs[0]["observers"])
-    for axes, area in zip(panels, areas, strict=True):
-        for name in (n for n in runs[0]["observers"] if all(n in r["observers"] for r in runs)):
-            values, errors = _bars([runs[index]["observers"][name][area] for index in order])
-            label = TITLES.get(name, name)
-            axes.errorbar(at[order], values, errors, capsize=3, label=label, **styles[name])
-        if at.min() > 0 and at.max() >= 8 * at.min():
+def _sweep(sweeps: dict[str, list[Plain]], areas: list[str]) -> Figure:
+    """One sweep has a line for each observer. Several have a row of panels for each."""
+    runs = [run for own in sweeps.values() for run in own]
+    settings = list({str(run["swept"]["value"]): run["swept"]["value"] for run in runs}.items())
+    numeric = all(type(value) in (int, float) for _, value in settings)
+    at = {text: value if numeric else index for index, (text, value) in enumerate(settings)}
+    rows: dict[str, dict[str, list[tuple[float, Plain]]]] = {}
+    for sweep, own in sweeps.items():
+        for run in sorted(own, key=lambda run: at[str(run["swept"]["value"])]):
+            for name, results in run["observers"].items():
+                row, line = (name, sweep) if len(sweeps) > 1 else ("", name)
+                point = at[str(run["swept"]["value"])], results
+                rows.setdefault(row, {}).setdefault(line, []).append(point)
+
+    panels = [(row, area) for row in rows for area in areas]
+    columns = min(2, len(panels))
+    height = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(4.6 * columns, 3.9 * height), layout="constrained")
+    styles = styles_for(dict.fromkeys(line for lines in rows.values() for line in lines))
+    for index, (row, area) in enumerate(panels, 1):
+        axes = figure.add_subplot(height, columns, index)
+        for name, points in rows[row].items():
+            bars, label = (
+                _bars([results[area] for _, results in points]),
+                f" {TITLES.get(name, name)}",
+            )
+            axes.errorbar([x for x, _ in points], *bars, capsize=3, label=label, **styles[name])
+        if 0 < 8 * min(at.values()) <= max(at.values()):
             axes.set_xscale("log")
         axes.minorticks_off()
-        axes.set_xticks(at, list(map(str, settings)), rotation=0 if len(at) < 8 else 60)
-        axes.set(xlabel=runs[0]["swept"]["key"], ylabel=area.upper())
-    panels[0].legend(handlelength=3)
+        axes.set_xticks(list(at.values()), list(at), rotation=0 if len("".join(at)) < 36 else 30)
+        axes.set(xlabel=runs[0]["swept"]["key"], ylabel=area.upper(), title=TITLES.get(row, row))
+        axes.grid(alpha=0.25)
+    figure.axes[0].legend(handlelength=3, fontsize=8)
     return figure
 
 

@@ -9,17 +9,12 @@ NEGLIGIBLE_OVERCONFIDENCE = 0.005  # nats
 
 def on_cases(summary: Plain) -> Iterator[str]:
     runs = summary["runs"]
-    for run in runs[:1] if all("swept" in run for run in runs) and _same_cases(runs) else runs:
-        name = "Each point" if "swept" in run and _same_cases(runs) else run["name"]
-        counts = {name: run["cases"]}
-        if any(results["cases"] != run["cases"] for results in run["observers"].values()):
-            counts = {
-                f"{name}, {each}": results["cases"] for each, results in run["observers"].items()
-            }
-        for whose, cases in counts.items():
-            absent, present = cases["absent"], cases["present"]
-            yield f"{whose}: {absent:,} cases without a signal and {present:,} with one."
-        yield from run.get("notes", [])
+    said: dict[str, list[str]] = {}  # each sentence, and the runs of which it is true
+    for run in runs:
+        for sentence in dict.fromkeys(_on_run(run)):
+            said.setdefault(sentence, []).append(run["name"])
+    for sentence, names in said.items():
+        yield sentence if len(names) == len(runs) else f"{', '.join(names)}: {sentence}"
     if priors := runs[0].get("priors"):
         listed = ", ".join(f"{prior:.3g}" for prior in priors)
         yield f"The priors are {listed}, with no signal first. Cases are weighted to match."
@@ -37,9 +32,22 @@ def on_cases(summary: Plain) -> Iterator[str]:
         yield f"{level} the test cases only, not the spread between trainings (see --repeats)."
     else:
         yield f"{level} the choice of cases only. They hold for these observers, not for others."
-    for prefix, name, results in _observers(summary):
+
+
+def _on_run(run: Plain) -> Iterator[str]:
+    alike = all(results["cases"] == run["cases"] for results in run["observers"].values())
+    for name, results in run["observers"].items():
+        absent, present = results["cases"]["absent"], results["cases"]["present"]
+        opening = "There are" if alike else f"{name} rated"
+        yield f"{opening} {absent:,} cases without a signal and {present:,} with one."
+    yield from run.get("notes", [])
+    for name, results in run["observers"].items():
         if message := results.get("proper_binormal", {}).get("message"):
-            yield f"{prefix}{name} has no fit: {message}."
+            yield f"{name} has no fit: {message}."
+        if "no_exact_interval" in results and "alroc" not in results:
+            yield f"{name} has no exact interval, since {results['no_exact_interval']}."
+        if results.get("signal_mismatch"):
+            yield f"{name} has no known-signal figure: --signal is not the images' mean difference."
 
 
 def on_differences(summary: Plain) -> Iterator[str]:
@@ -99,7 +107,3 @@ def _observers(summary: Plain) -> Iterator[tuple[str, str, Plain]]:
     for run in summary["runs"]:
         for name, results in run["observers"].items():
             yield f"{run['name']}: " if len(summary["runs"]) > 1 else "", name, results
-
-
-def _same_cases(runs: list[Plain]) -> bool:
-    return all(run["cases"] == runs[0]["cases"] for run in runs)

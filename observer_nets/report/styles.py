@@ -13,6 +13,11 @@ TITLES = {
     "eigen-cqo": "Eigen-CQO",
     "ho": "Scanning HO",
     "ideal": "Ideal",
+    "cho-lg": "CHO, Laguerre-Gauss",
+    "cho-dog": "CHO, DoG",
+    "cho-gabor": "CHO, Gabor",
+    "npw": "NPW",
+    "npwe": "NPWE",
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from observer_nets.analysis.conclusion import Plain, interval
+from observer_nets.analysis.conclusion import Plain, at_the_same_points, interval, sweeps_of
 from observer_nets.report import remarks
 
 FIGURES = {"alroc": "ALROC", "auc": "AUC", "pcl": "PCL"}
@@ -57,11 +57,12 @@ def sections(summary: Plain) -> list[Section]:
 
 
 def shown_differences(summary: Plain) -> list[Plain]:
-    """All of them, but in a sweep only those between neighbouring points."""
-    runs = summary["runs"]
-    place = {run["name"]: index for index, run in enumerate(runs)}
-    if not all("swept" in run for run in runs):
+    """All of them; but in a sweep those of neighbours, and between sweeps those at each point."""
+    place = {run["name"]: index for index, run in enumerate(summary["runs"])}
+    if not (sweeps := sweeps_of(summary)):
         return summary["differences"]
+    if len(sweeps) > 1:
+        return at_the_same_points(summary)
     return [d for d in summary["differences"] if place[d["runs"][1]] - place[d["runs"][0]] == 1]
 
 
@@ -81,7 +82,7 @@ def _observers(summary: Plain) -> Iterator[tuple[dict[str, str], Plain]]:
 
 
 def _figures(summary: Plain) -> Iterator[Table]:
-    usual, at_fpf, fits, plans = [], [], [], []
+    usual, exact, at_fpf, fits, plans = [], [], [], [], []
     for whose, results in _observers(summary):
         cells = {title: interval(results.get(figure)) for figure, title in FIGURES.items()}
         cells["d_A"] = interval(results["d_a"], ".2f")
@@ -90,6 +91,11 @@ def _figures(summary: Plain) -> Iterator[Table]:
             cells["predicted AUC"] = f"{results['predicted_auc'][0]:.3f}"
             cells["J"] = f"{results['j'][0]:.5g}"
         usual.append(whose | cells)
+        if "bias_corrected" in results:
+            forms = {"bias_corrected": "bias-corrected", "known_signal": "known signal"}
+            exact.append(
+                whose | {forms[f]: interval(results[f]["auc"]) for f in forms if f in results}
+            )
         if "fpf" in summary:
             at_fpf.append(whose | {t: interval(results.get(f), ".4f") for f, t in AT_FPF.items()})
         if (fit := results.get("proper_binormal")) and fit["auc"]:
@@ -97,6 +103,7 @@ def _figures(summary: Plain) -> Iterator[Table]:
         if "precision" in summary:
             plans.append(whose | {t: _needed(results.get(f, {})) for f, t in FIGURES.items()})
     yield Table.of("", usual)
+    yield Table.of("AUC of the CHO with endless training, if its outputs are Gaussian", exact)
     yield Table.of(f"At a false-positive fraction of {summary.get('fpf')}", at_fpf)
     yield Table.of("Proper binormal fit", fits)
     yield Table.of(f"Cases needed in all for ±{summary.get('precision')}", plans)

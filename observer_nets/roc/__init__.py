@@ -13,6 +13,7 @@ from observer_nets.roc.estimates import (
     over_repeats,
 )
 from observer_nets.roc.figures import alroc, auc, detectability, efficiency, pcl, sensitivity
+from observer_nets.roc.hotelling import HotellingEstimate
 from observer_nets.roc.planning import binormal_cases_needed, cases_needed
 from observer_nets.roc.proper_binormal import DegenerateData, ProperBinormal, fit_proper_binormal
 from observer_nets.roc.ratings import Ratings
@@ -25,6 +26,7 @@ __all__ = [
     "DegenerateData",
     "Difference",
     "Estimate",
+    "HotellingEstimate",
     "Method",
     "ProperBinormal",
     "Ratings",

@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from observer_nets.analysis.conclusion import Plain
 from observer_nets.analysis.summary import summarise
 from observer_nets.analysis.system import Questions, System
-from observer_nets.job import TrainingJob
 from observer_nets.progress import Progress
 from observer_nets.report.curve_plots import Line, draw_curves
 from observer_nets.report.plots import SETTINGS
 from observer_nets.report.styles import TITLES, styles_for
 from observer_nets.runs import Run
-from observer_nets.trials import Protocol, Trial, forget_scores
+from observer_nets.simulation_job import SimulationJob
+from observer_nets.trials import Protocol, SimulatedTrial, forget_scores
 
 CASES = {"default": 20_000, "paper": 20_000, "smoke": 40}
 OBSERVERS = {
@@ -31,13 +31,15 @@ FIGURES = {5: ["bke", "bke-system2"], 6: ["lumpy"], 7: ["clb"]}
 
 def write_study(folder: Path, preset: str, progress: Progress) -> None:
     """A run for each task, fig5 to fig7 as PNG and PDF, and their numbers in study.json."""
-    jobs = {task: TrainingJob(task, OBSERVERS[task], preset) for task in OBSERVERS}
+    jobs = {task: SimulationJob(task, OBSERVERS[task], preset) for task in OBSERVERS}
     systems = {}
     for task, job in jobs.items():
         progress.note(f"Task {task}")
         job.run(folder / task, progress=progress)
         protocol = Protocol(OBSERVERS[task], CASES[preset])
-        systems[task] = Trial(task, [Run.open(folder / task)], protocol).carry_out(progress, folder)
+        systems[task] = SimulatedTrial(task, [Run.open(folder / task)], protocol).carry_out(
+            progress, folder
+        )
 
     numbers: dict[str, object] = {"format_version": 1}
     for number, tasks in FIGURES.items():

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
-from lightning.fabric import Fabric
 from torch import Tensor, nn
 
 from data_gen import Stream, Task
@@ -51,6 +50,8 @@ class Trainer:
     def __init__(
         self, task: Task, batch: int, seed: int, validation: ValidationSet, monitor: Monitor
     ) -> None:
+        from lightning.fabric import Fabric  # slow to import, and only the CNN needs it
+
         self.task, self.batch, self.seed = task, batch, seed
         self.validation, self.monitor = validation, monitor
         self.images_drawn = 0

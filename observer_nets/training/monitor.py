@@ -1,11 +1,15 @@
 """What training tells the outside world as it goes."""
 
+import functools
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from lightning.fabric.loggers import TensorBoardLogger
 from torch import Tensor
 
 from observer_nets.progress import Progress
+
+if TYPE_CHECKING:
+    from lightning.fabric.loggers import TensorBoardLogger
 
 
 class Monitor:
@@ -14,7 +18,23 @@ class Monitor:
     def __init__(self, folder: Path | None = None, progress: Progress | None = None) -> None:
         progress = progress or Progress()
         self.begin, self.advance, self.note = progress.begin, progress.advance, progress.note
-        self._logger = TensorBoardLogger(folder, "", "", flush_secs=2) if folder else None
+        self._folder = folder
+
+    @functools.cached_property
+    def _logger(self) -> "TensorBoardLogger | None":
+        """Made on first use, since Lightning takes longer to import than a CHO takes to fit."""
+        if self._folder is None:
+            return None
+        from lightning.fabric.loggers import TensorBoardLogger
+
+        return TensorBoardLogger(self._folder, "", "", flush_secs=2)
+
+    def quietly(self, label: str) -> "Monitor":
+        """For side work: only its progress is shown, under a label."""
+        quiet = Monitor()
+        quiet.begin = lambda activity, total: self.begin(f"{activity}, {label}", total)
+        quiet.advance = self.advance
+        return quiet
 
     def scalar(self, tag: str, value: float, step: int) -> None:
         if self._logger:
@@ -26,5 +46,5 @@ class Monitor:
             self._logger.save()
 
     def close(self) -> None:
-        if self._logger:
-            self._logger.finalize("success")
+        if logger := self.__dict__.get("_logger"):
+            logger.finalize("success")

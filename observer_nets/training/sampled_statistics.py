@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from data_gen import SimulatedTask, Stream
-from data_gen.backgrounds.bank import Bank, SampledMoments
+from data_gen.backgrounds.bank import SampledMoments
 from observer_nets.observers import ClassStatistics, HotellingObserver
 from observer_nets.training.monitor import Monitor
 from observer_nets.training.validation import ValidationSet
@@ -18,7 +18,7 @@ def sampled_statistics(
     """The statistics, and the shrinkage that gives the best Hotelling SNR on validation images."""
     monitor.begin("Sampled covariance", len(SHRINKAGES))
     stream = Stream(seed, "covariance", device=task.device)
-    moments = SampledMoments(Bank(task.background, task.grid, count, 1, stream).images)
+    moments = SampledMoments(task.background.examples(task.grid, count, stream))
     candidates = []
     for shrinkage in SHRINKAGES:
         estimated = task.with_background_moments(moments.shrunk(shrinkage))

@@ -3,25 +3,31 @@
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 import torch
 from pydantic import Field, model_validator
 
-from data_gen import InputError, SimulatedTask, TaskSettings
+from data_gen import InputError, TaskSettings
+from data_gen.backgrounds import Background
+from data_gen.files.collection import Collection, ImageSettings
+from data_gen.files.source import FileSource
 from data_gen.settings import (
     Count,
     Positive,
+    S,
     Settings,
     Whole,
     merge,
     override,
-    read_yaml,
     validate,
 )
-from data_gen.task_file import TRAINING_SECTIONS, task_from
+from data_gen.task_file import TRAINING_SECTIONS, read_task_file, task_from
+from observer_nets.observers.linear_recipes import LinearSettings
 
 GIBIBYTE_OF_PIXELS = 2**28
+MOST_PASSES = 25
 SEVERAL = Annotated[Whole, Field(ge=2)]
 
 
@@ -91,12 +97,25 @@ class CnnSettings(Settings):
         return self
 
 
-class RunSettings(TaskSettings):
+class TrainingSettings(LinearSettings):
+    jcqo: JcqoSettings
+    cnn: CnnSettings
+
+
+class ImageRunSettings(TrainingSettings):
+    images: ImageSettings
+
+    @model_validator(mode="after")
+    def _check(self) -> "ImageRunSettings":
+        if self.cnn.bank or self.jcqo.samples:
+            raise ValueError("cnn.bank and jcqo.samples are for simulated tasks")
+        return self
+
+
+class RunSettings(TrainingSettings, TaskSettings):
     """A task file with every default filled in."""
 
     ho: HoSettings
-    jcqo: JcqoSettings
-    cnn: CnnSettings
 
     @model_validator(mode="after")
     def _check_counts(self) -> "RunSettings":
@@ -112,26 +131,71 @@ class RunSettings(TaskSettings):
 def resolve(
     task_file: Path, preset: str, overrides: Iterable[str], device: torch.device
 ) -> RunSettings:
+    in_file, overrides = read_task_file(task_file), list(overrides)
+    task = task_from(override(RunSettings, in_file, overrides), device)
+    sources = {key: value for key, value in task.settings if isinstance(value, FileSource)}
+    overrides += [f"{key}.digest='{source.open().digest}'" for key, source in sources.items()]
+    scale = Scale(math.prod(task.size), task.location_count + 1, device, task.background)
+    return _layered(RunSettings, _defaults(scale), in_file, preset, scale, overrides)
+
+
+def resolve_for_images(
+    values: Mapping[str, Any],
+    collection: Collection,
+    preset: str,
+    overrides: Iterable[str],
+    device: torch.device,
+) -> ImageRunSettings:
+    """Few images bear few channels, and few passes of a CNN."""
+    scale = Scale(math.prod(collection.images.size), len(collection.locations) + 1, device, None)
+    defaults, count = _defaults(scale), len(collection.training_sets()[0])
+    cnn, rarest = defaults["cnn"], int(np.bincount(collection.labels).min())
+    cnn["images"] = min(cnn["images"], max(1000, MOST_PASSES * count))
+    cnn["batch"] = min(cnn["batch"], max(8, count // 20))
+    defaults["jcqo"]["channels"] = max(1, min(defaults["jcqo"]["channels"], rarest // 4))
+    return _layered(ImageRunSettings, defaults, values, preset, scale, overrides)
+
+
+class Scale(NamedTuple):
+    """What the defaults depend on."""
+
+    pixels: int
+    classes: int
+    device: torch.device
+    background: Background | None  # None for a user's labelled images
+
+
+def _layered(
+    model: type[S],
+    defaults: Mapping[str, Any],
+    in_file: Mapping[str, Any],
+    preset: str,
+    scale: Scale,
+    overrides: Iterable[str],
+) -> S:
     """Later sources win: defaults, the file, the preset, the file's own part of it, overrides."""
-    in_file, overrides = read_yaml(task_file), list(overrides)
+    in_file = dict(in_file)
     own_presets = in_file.pop("presets", {})
     if not isinstance(own_presets, dict) or not all(
         name in PRESETS and isinstance(sections, dict) and set(sections) <= set(TRAINING_SECTIONS)
         for name, sections in own_presets.items()
     ):
         raise InputError(f"presets: expected {', '.join(PRESETS)}, each with ho, jcqo or cnn")
-    task = task_from(override(RunSettings, in_file, overrides), device)
-    values = _defaults(task)
-    for layer in (in_file, PRESETS[preset](task), own_presets.get(preset, {})):
+
+    def known(sections: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in sections.items() if key in model.model_fields}
+
+    values = known(defaults)
+    for layer in (in_file, known(PRESETS[preset](scale)), own_presets.get(preset, {})):
         values = merge(values, layer)
-    return validate(RunSettings, override(RunSettings, values, overrides))
+    return validate(model, override(model, values, overrides))
 
 
-def _defaults(task: SimulatedTask) -> dict[str, Any]:
+def _defaults(scale: Scale) -> dict[str, Any]:
     """Budgets shrink as images grow, so that a run takes about as long at any size."""
-    pixels, classes = math.prod(task.size), task.location_count + 1
+    pixels, classes, device, background = scale
     in_a_gibibyte = max(16, GIBIBYTE_OF_PIXELS // pixels)
-    if task.device.type == "cpu":
+    if device.type == "cpu":
         capabilities = torch.cpu._is_avx512_bf16_supported, torch.cpu._is_amx_tile_supported
         bank, small = min(in_a_gibibyte, 20_000), pixels <= 96**2
         on_device = {
@@ -143,7 +207,7 @@ def _defaults(task: SimulatedTask) -> dict[str, Any]:
             "bfloat16": any(supported() for supported in capabilities),
         }
     else:
-        properties = torch.cuda.get_device_properties(task.device)
+        properties = torch.cuda.get_device_properties(device)
         bank = min(properties.total_memory // (16 * pixels), 200_000)
         on_device = {
             "images": round(1.5e11 / (pixels + 8000), -3) or 1000,
@@ -153,7 +217,7 @@ def _defaults(task: SimulatedTask) -> dict[str, Any]:
             "max_depth": 10,
             "bfloat16": properties.major >= 8,
         }
-    banked = task.background.costly and task.background.thinned(4) is not None
+    banked = background and background.costly and background.thinned(4) is not None
     return {
         "ho": {"samples": min(in_a_gibibyte, 50_000)},
         "jcqo": {"channels": min(25, pixels)},
@@ -166,8 +230,8 @@ def _defaults(task: SimulatedTask) -> dict[str, Any]:
     }
 
 
-def _smoke(task: SimulatedTask) -> Mapping[str, Any]:
-    images = max(100, min(3000, 2**24 // math.prod(task.size)))
+def _smoke(scale: Scale) -> Mapping[str, Any]:
+    images = max(100, min(3000, 2**24 // scale.pixels))
     return {
         "ho": {"samples": images // 2},
         "jcqo": {"max_iterations": 2},
@@ -178,14 +242,14 @@ def _smoke(task: SimulatedTask) -> Mapping[str, Any]:
             "width": 16,
             "first_depth": 1,
             "max_depth": 2,
-            "validation_images": max(images // 6, 2 * (task.location_count + 1)),
-            "bank": images // 6 if task.background.costly else 0,
+            "validation_images": max(images // 6, 2 * scale.classes),
+            "bank": images // 6 if scale.background and scale.background.costly else 0,
         },
     }
 
 
-def _paper(task: SimulatedTask) -> Mapping[str, Any]:
-    batch = 80 * (task.location_count + 1)
+def _paper(scale: Scale) -> Mapping[str, Any]:
+    batch = 80 * scale.classes
     return {
         "cnn": {
             "family": "paper",
@@ -196,10 +260,10 @@ def _paper(task: SimulatedTask) -> Mapping[str, Any]:
             "first_depth": 1,
             "depth_step": 2,
             "max_depth": 21,
-            "bank": 100_000 if task.background.random else 0,
+            "bank": 100_000 if scale.background and scale.background.random else 0,
             "bank_parts": 1,
         }
     }
 
 
-PRESETS = {"default": lambda task: {}, "smoke": _smoke, "paper": _paper}
+PRESETS = {"default": lambda scale: {}, "smoke": _smoke, "paper": _paper}

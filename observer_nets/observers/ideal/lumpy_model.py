@@ -13,7 +13,7 @@ from data_gen.backgrounds.lumpy import LumpyBackground
 from data_gen.covariance import Diagonal, Solvable
 from data_gen.direct_solves import solvable
 from data_gen.kernels.lanes import WIDTH
-from data_gen.noise import LEAST_RATE
+from data_gen.noise.white import LEAST_RATE
 from observer_nets.observers.ideal.lumpy_energy import ROWS_AT_ONCE, Likelihood
 
 LUMP_ERROR = 0.01  # what interpolation or truncation may do to a lump, in units of the noise

@@ -5,14 +5,14 @@ each class is held out. It chooses how the mean is smoothed, how far the covaria
 and when to stop, and it gives the moments from which J is reported.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from data_gen import Cases, Covariance, InputError
-from data_gen.covariance import Diagonal, ImageStack, SampleCovariance
+from data_gen import Cases, InputError
+from data_gen.covariance import Diagonal
 from data_gen.spectrum import CosineSpectrum
 from observer_nets.observers import ChannelizedQuadraticObserver, ClassStatistics
 from observer_nets.observers.channel_moments import DiagonalMoments
@@ -20,33 +20,12 @@ from observer_nets.observers.merits import OBJECTIVES
 from observer_nets.observers.statistics import variance_floor
 from observer_nets.training.channels.from_statistics import Learned, ascent, objective_title
 from observer_nets.training.channels.steps import until_converged
+from observer_nets.training.image_classes import SHRINKAGES, ImageClass, smoothed_signal
 from observer_nets.training.monitor import Monitor
 from observer_nets.training.settings import JcqoSettings
 
-SHRINKAGES = (1.0, 0.9, 0.5, 0.1)
 PATIENCE = 4  # steps without a better validation figure
-SIGNIFICANT_SDS = 4.0
 LUCK = 1.5  # standard errors
-
-
-class _Class:
-    """One class's training moments, and its held-out images."""
-
-    def __init__(self, images: Tensor, rows: Tensor, held_out: int, device: torch.device) -> None:
-        # Spread evenly, in case the images drift from first to last.
-        is_held = torch.zeros_like(rows, dtype=torch.bool)
-        is_held[torch.arange(held_out) * len(rows) // held_out] = True
-        self.training = ImageStack(images, rows[~is_held], device)
-        self.validation = ImageStack(images, rows[is_held], device)
-        self.spectrum = CosineSpectrum.estimate(self.training.deviations())
-        self._sample = SampleCovariance(self.training)
-
-    def covariance(self, shrinkage: float) -> Covariance:
-        return (1 - shrinkage) * self._sample + shrinkage * self.spectrum
-
-    def validation_variances(self, channels: Tensor) -> Tensor:
-        outputs = (batch.flatten(1) @ channels.float().T for batch in self.validation.deviations())
-        return torch.cat(list(outputs)).double().var(0)
 
 
 class _Candidate(NamedTuple):
@@ -64,15 +43,26 @@ def learn_from_images(
     device: torch.device | None = None,
 ) -> Learned:
     """Images may stay on the CPU: they go to the device a minibatch at a time."""
-    (images, labels), monitor = cases, monitor or Monitor()
+    images, labels = cases
     if images.ndim != 3 or labels.shape != images.shape[:1] or labels.min() < 0 or not labels.any():
         raise InputError("expected images [N, H, W], and N labels: 0 for no signal, else 1 to J")
-    device, count = device or images.device, int(labels.max())
-    observer = ChannelizedQuadraticObserver(
-        (images.shape[1], images.shape[2]), count, settings.channels
-    ).to(device)
-    rows = [(labels == label).nonzero()[:, 0] for label in range(count + 1)]
-    absent, *present = (_Class(images, r, settings.held_out(len(r)), device) for r in rows)
+    classes = []
+    for label in range(int(labels.max()) + 1):
+        rows = (labels == label).nonzero()[:, 0]
+        held_out, is_held = settings.held_out(len(rows)), torch.zeros_like(rows, dtype=torch.bool)
+        # Spread evenly, in case the images drift from first to last.
+        is_held[torch.arange(held_out) * len(rows) // held_out] = True
+        classes.append(ImageClass(images, rows[~is_held], rows[is_held], device or images.device))
+    return learn_from_classes(classes, settings, seed, monitor or Monitor())
+
+
+def learn_from_classes(
+    classes: Sequence[ImageClass], settings: JcqoSettings, seed: int, monitor: Monitor
+) -> Learned:
+    absent, *present = classes
+    count, (rows, columns) = len(present), absent.training.mean.shape
+    observer = ChannelizedQuadraticObserver((rows, columns), count, settings.channels)
+    observer.to(absent.training.mean.device)
     if not all(each.spectrum.power.isfinite().all() for each in (absent, *present)):
         raise InputError("the images hold a value that is not finite")
     # Not the training mean: channels for a signal line up with its noise.
@@ -95,14 +85,14 @@ def learn_from_images(
 
 
 def _candidates(
-    absent: _Class, present: _Class, settings: JcqoSettings, seed: int
+    absent: ImageClass, present: ImageClass, settings: JcqoSettings, seed: int
 ) -> Iterator[_Candidate]:
     """Each step of an ascent at each shrinkage, for as long as the validation figure rises."""
     power = (absent.spectrum.power + present.spectrum.power) / 2
     difference = present.training.mean - absent.training.mean
     floor = variance_floor(power, difference.square())
     spectrum = CosineSpectrum(power + floor)
-    signal = _smoothed_signal(absent, present, spectrum)[None]
+    signal = smoothed_signal(absent, present, spectrum)[None]
     for shrinkage in SHRINKAGES:
         without, with_signal = absent.covariance(shrinkage), present.covariance(shrinkage)
         statistics = ClassStatistics(
@@ -123,30 +113,8 @@ def _candidates(
                 break
 
 
-def _smoothed_signal(absent: _Class, present: _Class, spectrum: CosineSpectrum) -> Tensor:
-    """The difference of the means: shrunk as by James and Stein, or only its significant pixels
-    or cosines. The winner, once scaled, is the one nearest to the validation images' difference."""
-    raw = present.training.mean - absent.training.mean
-    check = present.validation.mean - absent.validation.mean
-    noise = 1 / len(absent.training) + 1 / len(present.training)
-    reach = SIGNIFICANT_SDS**2 * noise
-    significant = spectrum.coefficients(raw).square() > reach * spectrum.power
-    estimates = [
-        raw * (1 - noise * raw.numel() / (raw * spectrum.solve(raw)).sum()).clamp(min=0),
-        raw * (raw.square() > reach * spectrum.power.mean()),
-        CosineSpectrum(significant.double()) @ raw,
-    ]
-    scaled = []
-    for estimate in estimates:
-        template = spectrum.solve(estimate)
-        agreement, energy = (template * check).sum(), (template * estimate).sum()
-        scale = (agreement / energy).nan_to_num().clamp(0, 1)
-        scaled.append(((2 * scale * agreement - scale**2 * energy).item(), scale * estimate))
-    return max(scaled, key=lambda pair: pair[0])[1]
-
-
 def _validated(
-    channels: Tensor, claimed: DiagonalMoments, absent: _Class, present: _Class
+    channels: Tensor, claimed: DiagonalMoments, absent: ImageClass, present: ImageClass
 ) -> tuple[Tensor, DiagonalMoments]:
     """Keep as much of the claimed moments as the validation images bear out.
 

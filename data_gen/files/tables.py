@@ -2,17 +2,16 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-import charset_normalizer
 import polars as pl
 
 from data_gen.errors import InputError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # rows
 ROW, SURPLUS = "row number", "surplus cells"
@@ -120,10 +119,10 @@ class Table:
         return best if best and self._known & set(best[2]) else None
 
     def _text(self) -> str:
-        decoded = charset_normalizer.from_path(self.path).best()
-        if decoded is None:
-            raise InputError(f"{self.path} is not a text file")
-        return str(decoded).replace("\r\n", "\n").replace("\r", "\n") + "\n"
+        """Only names can be affected by an 8-bit encoding, and escaping keeps them distinct."""
+        data = self.path.read_bytes()
+        text = data.decode(json.detect_encoding(data), "backslashreplace")  # UTF-8, 16 or 32
+        return text.replace("\r\n", "\n").replace("\r", "\n") + "\n"
 
     def _sheet(self, wanted: str | None) -> str:
         """The one sheet that has the header, as text."""

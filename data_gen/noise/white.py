@@ -1,4 +1,4 @@
-"""Measurement noise, independent from pixel to pixel."""
+"""Noise that is independent from pixel to pixel."""
 
 import math
 from abc import abstractmethod
@@ -7,10 +7,10 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor
 
-from data_gen.covariance import cache_sized
-from data_gen.errors import InputError
+from data_gen.covariance import Covariance, Diagonal, cache_sized
 from data_gen.kernels import poisson_gaussian
-from data_gen.settings import NonNegative, Positive, Settings
+from data_gen.noise.base import Noise
+from data_gen.settings import NonNegative, Positive
 from data_gen.streams import Stream
 
 # A likelihood takes no Poisson rate to be below this, so that a count where none is expected
@@ -18,24 +18,16 @@ from data_gen.streams import Stream
 LEAST_RATE = 1e-10
 
 
-class Noise(Settings):
-    counts_photons: ClassVar[bool] = False
-    gaussian: ClassVar[bool] = False
-
-    @abstractmethod
-    def measure(self, images: Tensor, stream: Stream) -> Tensor:
-        """Noisy versions of noiseless images, with the same mean."""
-
+class WhiteNoise(Noise):
     @abstractmethod
     def variance(self, mean: Tensor) -> Tensor:
         """Each pixel's noise variance, averaged over noiseless images with this mean."""
 
-    def log_ratios(self, images: Tensor, absent: Tensor, present: Tensor) -> Tensor:
-        """ln p(image | present[j]) − ln p(image | absent), as [N, J], for float64 means."""
-        raise InputError("observer 'ideal' needs the density of the noise, which is not known")
+    def covariance(self, mean: Tensor) -> Covariance:
+        return Diagonal(self.variance(mean))
 
 
-class NoNoise(Noise):
+class NoNoise(WhiteNoise):
     kind: Literal["none"] = "none"
     gaussian: ClassVar[bool] = True
 
@@ -46,7 +38,7 @@ class NoNoise(Noise):
         return torch.zeros_like(mean)
 
 
-class GaussianNoise(Noise):
+class GaussianNoise(WhiteNoise):
     kind: Literal["gaussian"] = "gaussian"
     sd: Positive
     gaussian: ClassVar[bool] = True
@@ -58,7 +50,7 @@ class GaussianNoise(Noise):
         return torch.full_like(mean, self.sd**2)
 
 
-class LaplacianNoise(Noise):
+class LaplacianNoise(WhiteNoise):
     kind: Literal["laplacian"] = "laplacian"
     sd: Positive
 
@@ -78,7 +70,7 @@ class LaplacianNoise(Noise):
         return (2 * torch.cat(scores) - signals.abs().sum(1)) * math.sqrt(2) / self.sd
 
 
-class PoissonNoise(Noise):
+class PoissonNoise(WhiteNoise):
     kind: Literal["poisson"] = "poisson"
     counts_photons: ClassVar[bool] = True
 
@@ -94,7 +86,7 @@ class PoissonNoise(Noise):
         return images.flatten(1).double() @ tilts.T - (present - absent).sum((1, 2))
 
 
-class PoissonGaussianNoise(Noise):
+class PoissonGaussianNoise(WhiteNoise):
     kind: Literal["poisson-gaussian"] = "poisson-gaussian"
     sd: NonNegative
     counts_photons: ClassVar[bool] = True
@@ -112,6 +104,3 @@ class PoissonGaussianNoise(Noise):
         parts = images.flatten(1), absent.flatten() + LEAST_RATE, present.flatten(1).T + LEAST_RATE
         arrays = (part.detach().cpu().contiguous().numpy() for part in parts)
         return torch.from_numpy(poisson_gaussian.log_ratios(*arrays, self.sd))
-
-
-AnyNoise = NoNoise | GaussianNoise | LaplacianNoise | PoissonNoise | PoissonGaussianNoise

@@ -1,0 +1,1 @@
+"""Users' files: stacks of images and tables. They are only ever read."""

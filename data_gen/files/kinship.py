@@ -1,0 +1,83 @@
+"""Finding images that are not independent, so that no split comes between them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+PROBES = 256
+BEYOND_CHANCE = 8.0  # standard deviations, for the best of billions of pairs
+IN_STEP = 4.5  # and for one test of the mean over pairs
+FEWEST_DETAILS = 24
+
+
+def alike(keys: np.ndarray) -> np.ndarray:
+    """Links [2, n] from each image to the first one with the same key."""
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return np.stack([np.arange(len(keys)), first[inverse]])
+
+
+def groups_of(count: int, links: Iterable[np.ndarray]) -> np.ndarray:
+    """A number for each image, shared by all that any chain of links joins."""
+    ends = np.concatenate(list(links), axis=1)
+    graph = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def sharing_detail(sketches: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Links between images with the same noise or fine texture, in whatever order they come."""
+    details = _standardised(sketches[:, 0] - sketches[:, 1], labels)
+    spread_over = 1 / np.square(np.square(details)).sum(axis=1).clip(1e-9)  # about n/3, if normal
+    details[spread_over < FEWEST_DETAILS] = 0
+    everyone = np.arange(len(details))
+    probes = everyone[:: max(1, len(details) // PROBES)]
+    # Smooth images have few degrees of freedom, and so can be much alike by chance.
+    usable = details[probes][details[probes].any(axis=1)]
+    if len(usable) < len(probes) / 2:
+        return np.empty((2, 0), int)
+    by_chance = np.quantile(np.abs(usable @ usable.T)[np.triu_indices(len(usable), 1)], 0.85) / 1.44
+    least = np.clip(BEYOND_CHANCE * max(by_chance, details.shape[1] ** -0.5), 0.5, 0.9999)
+
+    def links(rows: np.ndarray) -> np.ndarray:
+        similar = details[rows] @ details.T > least
+        similar[np.arange(len(rows)), rows] = False
+        found, others = np.divmod(np.flatnonzero(similar), len(details))
+        # Among many that are all alike, a link from each to one other is enough.
+        kept = np.unique(others, return_index=True)[1]
+        return np.stack([rows[found[kept]], others[kept]])
+
+    if not links(probes).size:
+        return np.empty((2, 0), int)
+    blocks = np.array_split(everyone, 1 + len(details) ** 2 // 2**24)
+    return np.concatenate([links(rows) for rows in blocks if len(rows)], axis=1)
+
+
+def are_in_step(sketches: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the n-th image with a signal resembles the n-th without, more than others do."""
+    values = _standardised(sketches[:, 0], labels)
+    absent, present = values[labels == 0], values[labels > 0]
+    count = min(len(absent), len(present), 2 * PROBES)
+    similarity = absent[:count] @ present[:count].T
+    others = similarity[~np.eye(count, dtype=bool)]
+    excess = similarity.diagonal().mean() - others.mean()
+    return bool(excess > IN_STEP * others.std() / np.sqrt(count))
+
+
+def _standardised(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Less what each class has in common, and of unit length."""
+    values = values.copy()
+    for label in np.unique(labels):
+        values[labels == label] -= values[labels == label].mean(axis=0)
+    values /= np.abs(values).max().clip(1e-37)
+    return values / np.linalg.norm(values, axis=1, keepdims=True).clip(1e-15)
+
+
+def deal(groups: np.ndarray, labels: np.ndarray, hands: int) -> np.ndarray:
+    """A hand for each image. Groups stay whole, and each kind of group is spread evenly."""
+    members = np.unique(groups, return_inverse=True)[1]
+    kinds, sizes = np.zeros(members.max() + 1, int), np.bincount(members)
+    np.maximum.at(kinds, members, labels)
+    mixed = np.bincount(members, labels == 0) > 0
+    order = np.lexsort((np.random.PCG64(0).random_raw(len(kinds)), -sizes, ~mixed, kinds))
+    return (order.argsort() % hands)[members]

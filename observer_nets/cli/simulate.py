@@ -1,0 +1,29 @@
+"""Write a task's images to files, to try your own workflow on or to use in other tools."""
+
+import argparse
+from pathlib import Path
+
+from data_gen.errors import InputError
+from observer_nets.cli.arguments import add_task_arguments, checked, load_plugins
+from observer_nets.storage import is_vacant
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_task_arguments(parser, required=True)
+    add = parser.add_argument
+    count = checked(int, lambda x: 1 <= x <= 10**8, "1 to 100,000,000")
+    add("--images", type=count, default=200, help="without a signal, and with one (default 200)")
+    add("--seed", type=int, default=0, help="chooses the images (default 0)")
+    add("--out", type=Path, required=True, help="a new or empty folder")
+
+
+def run(options: argparse.Namespace) -> None:
+    from data_gen import load_task
+    from observer_nets.export import write_images
+
+    load_plugins(options)
+    task = load_task(options.task, options.overrides)
+    if not is_vacant(options.out):
+        raise InputError(f"--out: {options.out} is not empty; choose another folder")
+    write_images(task, options.images, options.seed, options.out)
+    print(options.out)

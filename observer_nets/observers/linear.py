@@ -1,0 +1,110 @@
+"""The channelized Hotelling observer. With the signal as its one channel, it is the NPW."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import ndtri
+from torch import Tensor
+
+from data_gen.kernels.fingerprints import fingerprints
+from observer_nets.observers.base import Observer
+
+LEAST_SINGULAR_VALUE = 1e-5  # below which, in a small region, channels count as dependent
+LEAST_EIGENVALUE = 1e-13
+
+
+class LinearObserver(Observer):
+    """λ_j = w_jᵀ(g − mean) + offset_j, plus internal noise.
+
+    That noise is a fixed function of the image's bits, so that a result can be repeated.
+    """
+
+    templates: Tensor
+    offsets: Tensor
+    noise_sds: Tensor
+
+    def __init__(self, size: tuple[int, int], location_count: int) -> None:
+        super().__init__(size, location_count)
+        self.register_buffer("templates", torch.zeros(location_count, *size))
+        self.register_buffer("offsets", torch.zeros(location_count))
+        self.register_buffer("noise_sds", torch.zeros(location_count))
+
+    @classmethod
+    def of(cls, mean: Tensor, solutions: Sequence["Solution"]) -> "LinearObserver":
+        observer = cls((mean.shape[0], mean.shape[1]), len(solutions))
+        observer.mean.copy_(mean)
+        for location, solution in enumerate(solutions):
+            template = solution.weights @ solution.channels.basis
+            observer.templates[location] = template.view(mean.shape)
+            observer.offsets[location] = (
+                solution.offset + template @ observer.mean.double().flatten()
+            )
+            observer.noise_sds[location] = solution.noise_sd
+        return observer
+
+    def score(self, deviations: Tensor) -> Tensor:
+        scores = deviations.flatten(1) @ self.templates.flatten(1).T + self.offsets
+        if not self.noise_sds.any():
+            return scores
+        checksums, _ = fingerprints(deviations.detach().float().cpu().numpy())
+        return scores + internal_noise(checksums, self.location_count).to(scores) * self.noise_sds
+
+    def exhibits(self) -> dict[str, Tensor]:
+        return {"templates": self.templates}
+
+
+def internal_noise(checksums: np.ndarray, locations: int) -> Tensor:
+    """Standard normal values [N, J] that depend on each image's checksum alone."""
+    z = checksums[:, None] + np.random.PCG64(0).random_raw(locations)
+    for shift in (30, 27, 31):
+        z = (z ^ (z >> np.uint64(shift))) * np.uint64(0xBF58476D1CE4E5B9)
+    return torch.from_numpy(ndtri(((z >> np.uint64(12)) + 0.5) / 2**52))
+
+
+class Channels(NamedTuple):
+    """The channels are mixing @ basis. Images are projected on the orthonormal basis, since the
+    channels themselves can be too nearly alike for float32."""
+
+    basis: Tensor  # [rank, pixels]
+    mixing: Tensor
+    width: float | None = None  # of Laguerre-Gauss channels
+
+    @classmethod
+    def of(cls, images: Tensor, width: float | None = None) -> "Channels":
+        unit = torch.nn.functional.normalize(images.flatten(1).cpu(), dim=1, eps=1e-300)
+        energies, mixtures = torch.linalg.eigh(unit @ unit.T)
+        kept = energies > LEAST_SINGULAR_VALUE**2 * energies[-1]
+        kept[-1] = True
+        lengths, mixtures = energies[kept].clamp(min=1e-300).sqrt(), mixtures[:, kept]
+        return cls(mixtures.T @ unit / lengths[:, None], mixtures * lengths, width)
+
+    def solve(
+        self, absent_mean: Tensor, shift: Tensor, covariance: Tensor, internal: float = 0.0
+    ) -> "Solution":
+        """From the statistics of the projections. Directions with no variance are left out."""
+        weights = _inverse(covariance) @ shift if not internal else None
+        noise_variance = 0.0
+        if weights is None:
+            outer = self.mixing @ covariance @ self.mixing.T
+            added = internal * outer.diagonal()
+            own = _inverse(outer + added.diag()) @ (self.mixing @ shift)
+            weights, noise_variance = own @ self.mixing, float(own.square() @ added)
+        squared_snr = float(weights @ shift)
+        offset = -float(weights @ absent_mean) - squared_snr / 2
+        return Solution(self, weights, offset, noise_variance**0.5, squared_snr)
+
+
+class Solution(NamedTuple):
+    """λ = weights·(basis·g) + offset: the log-likelihood ratio if the outputs are Gaussian."""
+
+    channels: Channels
+    weights: Tensor
+    offset: float
+    noise_sd: float
+    squared_snr: float
+
+
+def _inverse(covariance: Tensor) -> Tensor:
+    return torch.linalg.pinv(covariance, rtol=LEAST_EIGENVALUE, hermitian=True)
