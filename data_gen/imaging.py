@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from data_gen.settings import NonNegative, Positive, Settings
@@ -16,7 +18,7 @@ class Imaging(Settings):
     """The response height/(2π·width²)·exp(−d²/(2·width²)). The default changes nothing."""
 
     height: Positive = 1.0
-    width: NonNegative = 0.0
+    width: Annotated[NonNegative, Field(le=1e5)] = 0.0
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Settings: their base class, how they are read and overridden, and how mistakes are reported."""
 
 import io
+import reprlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
@@ -17,12 +18,16 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+# Far beyond real use, and near enough that products stay within floating point.
+LARGEST, SMALLEST = 1e12, 1e-12
+
 # `true` is never read as 1, but a count may be written 1e6.
-Number = Annotated[float, Field(strict=True)]
-Positive = Annotated[float, Field(strict=True, gt=0)]
-NonNegative = Annotated[float, Field(strict=True, ge=0)]
+Number = Annotated[float, Field(strict=True, ge=-LARGEST, le=LARGEST)]
+Positive = Annotated[float, Field(strict=True, ge=SMALLEST, le=LARGEST)]
+NonNegative = Annotated[float, Field(strict=True, ge=0, le=LARGEST)]
+Length = Annotated[float, Field(strict=True, ge=1e-3, le=1e5)]  # in pixels
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
-Count = Annotated[Whole, Field(gt=0)]
+Count = Annotated[Whole, Field(gt=0, le=10**13)]
 
 
 class Settings(BaseModel):
@@ -54,7 +59,7 @@ def _describe(error: Mapping[str, Any], values: Mapping[str, Any]) -> str:
     }
     message = explanations.get(error["type"], error["msg"].removeprefix("Value error, "))
     if error["type"] not in explanations and not isinstance(error["input"], Mapping):
-        message += f" (got {error['input']!r})"
+        message += f" (got {reprlib.repr(error['input'])})"  # aliases can make a value vast
     return f"{'.'.join(map(str, keys))}: {message}" if keys else message
 
 
@@ -62,7 +67,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     """Read a mapping as YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
     try:
         values = YAML(typ="safe", pure=True).load(path)
-    except (OSError, YAMLError) as error:
+    except (OSError, YAMLError, RecursionError, ValueError, TypeError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` settings")
@@ -79,7 +84,7 @@ def as_yaml(values: Mapping[str, Any]) -> str:
 def read_value(key: str, text: str) -> Any:
     try:
         return YAML(typ="safe", pure=True).load(text)
-    except YAMLError as error:
+    except (YAMLError, RecursionError, ValueError, TypeError) as error:
         raise InputError(f"{key}: cannot read the value {text!r}: {error}") from None
 
 

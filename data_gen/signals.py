@@ -14,10 +14,11 @@ from data_gen.covariance import Covariance, Separable, Sum
 from data_gen.errors import InputError
 from data_gen.files.source import FileSource
 from data_gen.imaging import Grid
-from data_gen.settings import Number, Positive, Settings
+from data_gen.settings import Length, Number, Settings
 from data_gen.streams import Stream
 
 Location = tuple[float, float]
+MOST_GRAINS = 1000
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class GaussianSignal(SignalModel):
 
     kind: Literal["gaussian"] = "gaussian"
     amplitude: Number
-    width: Positive
+    width: Length
 
     def place(
         self, grid: Grid, locations: tuple[Location, ...], background: Background
@@ -73,7 +74,7 @@ class GaussianSignal(SignalModel):
 
 
 class Ellipse(Settings):
-    widths: tuple[Positive, Positive]
+    widths: tuple[Length, Length]
     degrees: Number = 0.0
 
 
@@ -105,12 +106,14 @@ class SpeckleSignal(SignalModel):
 
     kind: Literal["speckle"] = "speckle"
     amplitude: Number
-    width: Positive
-    correlation: Positive
+    width: Length
+    correlation: Length
 
     def place(
         self, grid: Grid, locations: tuple[Location, ...], background: Background
     ) -> list[Signal]:
+        if self.width > MOST_GRAINS * self.correlation:
+            raise InputError(f"signal: width may not exceed {MOST_GRAINS:,} times correlation")
         gain = self.amplitude * grid.imaging.height
         return [
             Signal(grid.constant(0), (gain * self._factor(grid, 0, r), self._factor(grid, 1, c)))
@@ -138,7 +141,7 @@ class TextureSignal(SignalModel):
     """A texture with another correlation length, and one pixel's mean scaled by a contrast."""
 
     kind: Literal["texture"] = "texture"
-    correlation: Positive
+    correlation: Length
     contrast: Number = 1.0
 
     def place(

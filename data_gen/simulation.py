@@ -23,6 +23,9 @@ from data_gen.streams import Stream
 from data_gen.task import Split, Task
 
 MOST_SIGNAL_PIXELS = 2**27  # one float64 image a location then takes a gibibyte
+MOST_LOCATIONS, LONGEST_SIDE = 4096, 8192
+PIXEL_RANGE = 1e-15, 1e15  # of the largest value, so that sums of squares fit in float32
+FINEST_NOISE = 2**-21  # as a share of the largest value: four steps of float32
 
 
 class TaskSettings(Settings):
@@ -47,6 +50,8 @@ class TaskSettings(Settings):
     def _check_geometry(self) -> "TaskSettings":
         if self.size[0] * self.size[1] * len(self.locations) > MOST_SIGNAL_PIXELS:
             raise ValueError(f"size: pixels times locations may not exceed {MOST_SIGNAL_PIXELS:,}")
+        if max(self.size) > LONGEST_SIDE or len(self.locations) > MOST_LOCATIONS:
+            raise ValueError(f"size may not exceed {LONGEST_SIDE}, nor locations {MOST_LOCATIONS}")
         if not self.locations:
             raise ValueError("locations: give at least one [row, column]")
         for number, at in enumerate(self.locations, 1):
@@ -72,9 +77,6 @@ class SimulatedTask(Task):
         self.gaussian = self.background.gaussian and self.noise.gaussian
         self._shifts = torch.stack([self.grid.constant(0), *(s.mean for s in self.placed_signals)])
         self._float_shifts = self._shifts.float()
-        self.noise.measure(
-            self._float_shifts[:1].abs(), Stream("probe", device=device)
-        )  # fail early
         lowest = min(
             self.background.lowest(self.grid),
             *(
@@ -86,6 +88,28 @@ class SimulatedTask(Task):
             raise InputError(
                 f"noise.kind: {self.noise.kind} noise needs a mean that is never negative, but "
                 f"background plus signal can fall to {lowest:.4g}"
+            )
+        self._check_range()
+
+    def _check_range(self) -> None:
+        """Refuse what float32 would get wrong. Drawing once also finds any fault in a user's file
+        or function before the work starts."""
+        probe = Stream("probe", device=self.device)
+        clean = self.background.sample(self.grid, 2, probe) + self._float_shifts.abs().amax(0)
+        spread = max(signal.variance().max().item() for signal in self.placed_signals) ** 0.5
+        largest = clean.abs().max().item() + spread
+        if largest < PIXEL_RANGE[1]:
+            noise = (self.noise.measure(clean, probe) - clean).abs().max().item()
+            if self.noise.kind != "none" and noise < FINEST_NOISE * largest:
+                raise InputError(
+                    f"noise: it is lost in the rounding of pixels as large as {largest:.3g}; "
+                    "lower the level or the amplitudes, or raise the noise"
+                )
+            largest = max(largest, noise)
+        if largest and not PIXEL_RANGE[0] < largest < PIXEL_RANGE[1]:
+            raise InputError(
+                f"pixels reach {largest:.3g}, and must be within {PIXEL_RANGE[0]:g} to "
+                f"{PIXEL_RANGE[1]:g}: change imaging.height or the amplitudes"
             )
 
     def draw(self, labels: Tensor, stream: Stream) -> Tensor:

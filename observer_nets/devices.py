@@ -39,6 +39,19 @@ def flushing_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
+@contextlib.contextmanager
+def blaming_memory_on(settings: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # torch's CPU allocator raises a plain RuntimeError.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(
+            error
+        ):
+            raise InputError(f"out of memory: lower {settings}") from None
+        raise
+
+
 def require_memory(setting: str, values: int, device: torch.device) -> None:
     """Refuse this many float32 values if the device could never hold them."""
     if device.type == "cuda":

@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from data_gen import InputError
 from data_gen.files.collection import Collection, ImageSettings
 from data_gen.settings import Settings, override, validate
-from observer_nets.job import Job
+from observer_nets.job import Job, Outcome
 from observer_nets.observers.linear_recipes import FIXED, LINEAR
 from observer_nets.pictures import collection_pictures, regions_picture
 from observer_nets.runs import Run, TestedImages
 from observer_nets.storage import digest
+from observer_nets.team import Team
 from observer_nets.training.image_workshop import cross_validate
 from observer_nets.training.monitor import Monitor
 from observer_nets.training.settings import ImageRunSettings, resolve_for_images
@@ -109,11 +111,17 @@ class ImageJob(Job):
             collection.locations, np.array(collection.origin), pictures,
         )  # fmt: skip
         run.add_tested(tested, self._notes)
-        for name in self._left_to_train(run, monitor):
-            observer, scores, record = cross_validate(
-                name, collection, self.settings, self.seed, self.device, monitor
-            )
-            run.add(name, observer, record, scores)
+
+        def train(name: str) -> Outcome:
+            if name == "cnn":
+                monitor.team.enlist(_help_with_cnn, self.settings, self.seed)
+            return cross_validate(name, collection, self.settings, self.seed, self.device, monitor)
+
+        self._train_each(run, monitor, train)
+
+
+def _help_with_cnn(settings: ImageRunSettings, seed: int, device: torch.device, team: Team) -> None:
+    cross_validate("cnn", Collection(settings.images), settings, seed, device, Monitor(team=team))
 
 
 def _how_tested(collection: Collection) -> str:

@@ -2,16 +2,29 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from data_gen import InputError
 from data_gen.settings import Settings, validate
-from observer_nets.devices import best_device_type, choose_device
+from observer_nets.devices import best_device_type, blaming_memory_on, choose_device
+from observer_nets.observers import Observer
 from observer_nets.progress import Progress
 from observer_nets.runs import RUNS, Run
 from observer_nets.storage import claimed, folder_name, is_vacant
+from observer_nets.team import Team
 from observer_nets.training.monitor import Monitor
+
+Outcome = tuple[Observer | None, dict[str, Any], np.ndarray | None]  # as `Run.add` takes them
+TO_LOWER = {
+    "cnn": "cnn.batch, cnn.bank or cnn.width",
+    "jcqo": "jcqo.channels or jcqo.samples",
+    "eigen-cqo": "jcqo.channels",
+    "ho": "ho.samples or size",
+}
 
 
 class Job(ABC):
@@ -35,23 +48,39 @@ class Job(ABC):
         taken = holder and holder.record.source != self.source
         return RUNS / (f"{name}-{self.source}" if taken else name)
 
-    def run(self, folder: Path, overwrite: bool = False, progress: Progress | None = None) -> bool:
+    def run(
+        self,
+        folder: Path,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+        team: Team | None = None,
+    ) -> bool:
         """Train into a folder, or carry on there. False if it already holds this job, finished."""
         if not self.is_needed(folder, overwrite):
             return False
         with claimed(folder):
             if not self.is_needed(folder, overwrite):  # another process has just finished it
                 return False
-            run = Run.find(folder)
-            if overwrite or not run or not run.has_begun():
+            run, monitor = Run.find(folder), Monitor(folder, progress, team)
+            if run and not run.record.finished and self.matches(run):
+                monitor.note(f"Carrying on in {folder}")
+            else:
                 run = Run.begin(folder, self.settings, self.source, self.seed, self.device)
-            monitor = Monitor(folder, progress)
             try:
                 self._train(run, monitor)
+            except InputError:  # so that the corrected command may have the folder
+                run.abandon_if_empty()
+                raise
             finally:
                 monitor.close()
             run.finish()
         return True
+
+    def matches(self, run: Run) -> bool:
+        try:
+            return run.has_begun() and not self._differences(run)
+        except InputError:  # its settings are damaged
+            return False
 
     def reset(self, folder: Path) -> None:
         """Replace the run in a folder by this one, not yet trained."""
@@ -76,16 +105,15 @@ class Job(ABC):
 
     @abstractmethod
     def _train(self, run: Run, monitor: Monitor) -> None:
-        """Add each observer of `_left_to_train` to the run."""
+        """Call `_train_each`, once all is ready."""
 
-    def _left_to_train(self, run: Run, monitor: Monitor) -> Iterator[str]:
-        for name in self.observers:
-            if name in run.record.observers:
-                monitor.note(f"{name}: already trained")
-                continue
+    def _train_each(self, run: Run, monitor: Monitor, train: Callable[[str], Outcome]) -> None:
+        for name in (name for name in self.observers if name not in run.record.observers):
             started = time.perf_counter()
-            yield name
-            run.record.observers[name]["seconds"] = round(time.perf_counter() - started, 1)
+            with blaming_memory_on(TO_LOWER.get(name, "size")):
+                observer, record, scores = train(name)
+            seconds = round(time.perf_counter() - started, 1)
+            run.add(name, observer, {**record, "seconds": seconds}, scores)
 
     def _changes(self, preset: str, overrides: Sequence[str], observers: str) -> tuple[str, ...]:
         return (

@@ -30,7 +30,9 @@ def plan(
     if preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}: choose from {', '.join(PRESETS)}")
     values = (
-        {"images": dict(task)} if isinstance(task, Mapping) else read_task_file(find_task(task))
+        {"images": {k: str(v) if isinstance(v, Path) else v for k, v in task.items()}}
+        if isinstance(task, Mapping)
+        else read_task_file(find_task(task))
     )
     if len(regions) == 1:
         values["images"]["roi"] = regions[0]

@@ -2,13 +2,16 @@
 
 import contextlib
 import importlib.metadata
+import io
 import pickle
 import platform
+import shutil
 import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import pydantic
@@ -20,12 +23,14 @@ from data_gen.settings import Settings, as_yaml, read_yaml, validate
 from observer_nets import __version__
 from observer_nets.observers import STORED_AS, UNTRAINED, Observer
 from observer_nets.observers.linear_recipes import LinearSettings
-from observer_nets.storage import evaluation_files, replacing
+from observer_nets.storage import PARTIAL, evaluation_files, replacing
 
 FORMAT_VERSION = 2  # which adds files and settings to version 1, and so reads it as it is
 RUNS = Path("runs")
 RECORD, SETTINGS, TESTED, REGIONS = "run.json", "settings.yaml", "tested.npz", "regions.png"
+CHECKPOINTS = ".checkpoints"
 LIBRARIES = ("torch", "lightning", "numpy", "scipy", "numba")
+ObserverName = Annotated[str, pydantic.Field(pattern=r"^[a-z][a-z-]*$")]  # it names files
 
 
 class Versioned(pydantic.BaseModel):
@@ -55,7 +60,7 @@ class Record(Versioned):
     seed: int
     device: str
     versions: dict[str, str]
-    observers: dict[str, dict[str, Any]]  # how each one's training went
+    observers: dict[ObserverName, dict[str, Any]]  # how each one's training went
     notes: list[str] = []
 
 
@@ -103,8 +108,13 @@ class Run:
         return read_yaml(self.folder / SETTINGS)
 
     def has_begun(self) -> bool:
-        """Whether it holds any work, which other settings must not replace."""
-        return self.record.finished or bool(self.record.observers)
+        """Whether its settings are fixed, so that others must not replace them."""
+        return self.record.finished or (self.folder / SETTINGS).exists()
+
+    def abandon_if_empty(self) -> None:
+        if not self.record.observers:
+            self._forget_checkpoints()
+            (self.folder / SETTINGS).unlink()
 
     @property
     def is_simulated(self) -> bool:
@@ -118,8 +128,9 @@ class Run:
 
     def scores(self, name: str) -> np.ndarray:
         """Of the tested images."""
-        with _opening(path := self._file_of(name, "-scores.npy")):
-            return np.load(path)
+        path = self._file_of(name, "-scores.pt")
+        with _opening(path):
+            return load_tensors(path)["scores"].numpy()
 
     def task(self) -> SimulatedTask:
         return load_task(self.folder / SETTINGS)
@@ -131,8 +142,9 @@ class Run:
                 k: v for k, v in self.settings().items() if k in LinearSettings.model_fields
             }
             return UNTRAINED[name](self.task(), validate(LinearSettings, sections))
-        with _opening(path := self._file_of(name, ".pt")):
-            stored = torch.load(path, map_location="cpu", weights_only=True)
+        path = self._file_of(name, ".pt")
+        with _opening(path):
+            stored = load_tensors(path)
             with torch.random.fork_rng([]):
                 observer = STORED_AS[stored["kind"]](**stored["architecture"])
             observer.load_state_dict(stored["weights"])
@@ -165,11 +177,12 @@ class Run:
             observers={},
         )
         run = cls(folder, record)
+        run._forget_checkpoints()
         run._write_record()
         if earlier:
             ours = evaluation_files(folder)
             ours |= {
-                name + end for name in earlier.record.observers for end in (".pt", "-scores.npy")
+                name + end for name in earlier.record.observers for end in (".pt", "-scores.pt")
             }
             ours |= {TESTED, REGIONS} if (folder / TESTED).exists() else set()
             for path in folder.iterdir():
@@ -180,6 +193,8 @@ class Run:
         return run
 
     def add_tested(self, tested: TestedImages, notes: list[str]) -> None:
+        if self.record.notes:  # from before an interruption
+            return
         arrays: dict[str, Any] = tested._asdict()
         arrays |= arrays.pop("pictures")
         with replacing(self.folder / TESTED) as path:
@@ -188,6 +203,7 @@ class Run:
             with replacing(self.folder / REGIONS) as path:
                 Image.fromarray(arrays["regions"]).save(path)
         self.record.notes = notes
+        self._write_record()
 
     def add(
         self,
@@ -198,25 +214,45 @@ class Run:
     ) -> None:
         """An observer that is built from the task has nothing to store."""
         if scores is not None:
-            with replacing(self.folder / f"{name}-scores.npy") as path:
-                np.save(path, scores)
+            save_tensors({"scores": torch.from_numpy(scores)}, self.folder / f"{name}-scores.pt")
         if observer is not None:
             stored = {
                 "kind": next(kind for kind, known in STORED_AS.items() if type(observer) is known),
                 "architecture": observer.architecture(),
                 "weights": {key: value.cpu() for key, value in observer.state_dict().items()},
             }
-            with replacing(self.folder / f"{name}.pt") as path:
-                torch.save(stored, path)
+            save_tensors(stored, self.folder / f"{name}.pt")
         self.record.observers[name] = training
         self._write_record()
 
     def finish(self) -> None:
         self.record.finished = True
         self._write_record()
+        self._forget_checkpoints()
+
+    def _forget_checkpoints(self) -> None:
+        if (self.folder / CHECKPOINTS).exists():
+            shutil.rmtree(self.folder / CHECKPOINTS)
+        for path in self.folder.glob(f"{PARTIAL}*"):
+            path.unlink(missing_ok=True)
 
     def _write_record(self) -> None:
         self.record.write(self.folder / RECORD)
+
+
+def save_tensors(state: dict[str, Any], path: Path) -> None:
+    torch.save(state, file := io.BytesIO())  # torch's own writer does not say that a disk is full
+    with replacing(path) as partial:
+        partial.write_bytes(file.getbuffer())
+
+
+def load_tensors(path: Path) -> dict[str, Any]:
+    """Tensors and plain values, on the CPU. The file cannot run code."""
+    with _opening(path):
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch does not check, and a changed weight would pass
+                raise zipfile.BadZipFile
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
 
 
 @contextlib.contextmanager
@@ -225,6 +261,6 @@ def _opening(path: Path) -> Iterator[None]:
         yield
     except (
         OSError, EOFError, RuntimeError, LookupError, TypeError, ValueError,
-        pickle.UnpicklingError, zipfile.BadZipFile,
+        pickle.UnpicklingError, zipfile.BadZipFile, zlib.error,
     ):  # fmt: skip
         raise InputError(f"{path} is missing, damaged or not what a run keeps there") from None

@@ -8,9 +8,10 @@ from data_gen import InputError
 from data_gen.settings import read_value
 from observer_nets.job import Job
 from observer_nets.progress import Progress
-from observer_nets.runs import RUNS
+from observer_nets.runs import RUNS, Run
 from observer_nets.series import FORMAT_VERSION, SERIES, Point, Series
 from observer_nets.storage import folder_name, is_vacant
+from observer_nets.team import Team
 
 MOST_RUNS = 1000
 
@@ -55,7 +56,13 @@ class SeriesJob:
         taken = holder and holder.source != self._series.source
         return RUNS / (f"{self._name}-{self._series.source}" if taken else self._name)
 
-    def run(self, folder: Path, overwrite: bool = False, progress: Progress | None = None) -> bool:
+    def run(
+        self,
+        folder: Path,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+        team: Team | None = None,
+    ) -> bool:
         """Train what is not yet finished. False if that was nothing."""
         earlier, progress = Series.find(folder), progress or Progress()
         if not (earlier or is_vacant(folder)) and not Series.find(folder):  # another part's work
@@ -65,17 +72,24 @@ class SeriesJob:
                 f"{folder} holds another sweep or other repeats: choose another --out, or add "
                 "--overwrite"
             )
-        needed = {name: job.is_needed(folder / name, overwrite) for name, job in self._jobs.items()}
+        found = {name: Run.find(folder / name) for name in self._jobs}
+        kept = {name for name, run in found.items() if run and self._jobs[name].matches(run)}
+        if all(run and run.record.finished for run in found.values()):
+            kept = set()  # otherwise the command was interrupted, and --overwrite has done its part
+        needed = {
+            name: job.is_needed(folder / name, overwrite and name not in kept)
+            for name, job in self._jobs.items()
+        }
         mine = [name for name in list(needed)[self._part[0] - 1 :: self._part[1]] if needed[name]]
         if mine:
             folder.mkdir(parents=True, exist_ok=True)
             self._series.write(folder / SERIES)
         if overwrite:  # so that an interrupted command cannot leave old runs among the new
-            for name in mine:
+            for name in set(mine) - kept:
                 self._jobs[name].reset(folder / name)
         for number, name in enumerate(mine, 1):
             progress.note(f"Run {number} of {len(mine)}: {name}")
-            self._jobs[name].run(folder / name, progress=progress)
+            self._jobs[name].run(folder / name, progress=progress, team=team)
         return bool(mine)
 
 

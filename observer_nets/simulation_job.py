@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterable, Sequence
 
+import torch
+
 from data_gen import SimulatedTask
 from data_gen.task_file import find_task
 from observer_nets.devices import require_memory
-from observer_nets.job import Job
+from observer_nets.job import Job, Outcome
 from observer_nets.observers import UNTRAINED
 from observer_nets.runs import Run
 from observer_nets.storage import digest
+from observer_nets.team import Team
 from observer_nets.training.monitor import Monitor
 from observer_nets.training.settings import RunSettings, resolve
 from observer_nets.training.simulation_workshop import SimulationWorkshop
@@ -43,12 +46,18 @@ class SimulationJob(Job):
     def _train(self, run: Run, monitor: Monitor) -> None:
         workshop = SimulationWorkshop(self.settings, self.seed, self.device, monitor)
         workshop.show_task()
-        for name in self._left_to_train(run, monitor):
-            run.add(name, *((None, {}) if name in UNTRAINED else workshop.train(name)))
+
+        def train(name: str) -> Outcome:
+            if name == "cnn":
+                monitor.team.enlist(_help_with_cnn, self.settings, self.seed)
+            return (None, {}, None) if name in UNTRAINED else (*workshop.train(name), None)
+
+        self._train_each(run, monitor, train)
 
     def _check_memory(self) -> None:
         settings, pixels = self.settings, math.prod(self.settings.size)
         if "cnn" in self.observers:
+            require_memory("cnn.batch", 4 * settings.cnn.batch * pixels, self.device)
             require_memory("cnn.bank", settings.cnn.bank * pixels, self.device)
         if {"jcqo", "eigen-cqo"} & set(self.observers):
             # The ascent holds about 50 values for each pixel of each channel.
@@ -59,3 +68,7 @@ class SimulationJob(Job):
             require_memory("jcqo.samples", images * pixels, self.device)
         if settings.ho.statistics == "samples":
             require_memory("ho.samples", settings.ho.samples * pixels, self.device)
+
+
+def _help_with_cnn(settings: RunSettings, seed: int, device: torch.device, team: Team) -> None:
+    SimulationWorkshop(settings, seed, device, Monitor(team=team)).train("cnn")

@@ -14,7 +14,7 @@ from data_gen.settings import as_yaml
 from data_gen.task_file import file_entries
 from observer_nets import roc
 from observer_nets.analysis.system import Convergence, Reading, Swept, System
-from observer_nets.devices import choose_device
+from observer_nets.devices import blaming_memory_on, choose_device
 from observer_nets.evaluation import score, usable_cases
 from observer_nets.observers import UNTRAINED, Observer
 from observer_nets.observers.ideal.lumpy import AGREEMENT, LumpyIdealObserver
@@ -166,7 +166,8 @@ class SimulatedTrial(Trial):
         }
         identity = [self._protocol, *((run.record, run.settings()) for run in self._runs)]
         kept_in = scratch and scratch / f"{SCORES}{digest(repr(identity))}"
-        scores = score(task, flat, self._cases, seed, progress, kept_in)
+        with blaming_memory_on("--cases"):
+            scores = score(task, flat, self._cases, seed, progress, kept_in)
 
         objects = task.settings.model_dump_json(
             include={"size", "background", "signal", "locations"}

@@ -10,6 +10,7 @@ from data_gen.task_file import find_task
 from observer_nets import roc
 from observer_nets.evaluation import rate
 from observer_nets.observers import PaperNetwork, ResidualNetwork
+from observer_nets.observers.folding import folded_features
 from observer_nets.observers.network import cross_entropy
 from observer_nets.training.background_objective import BackgroundObjective
 from observer_nets.training.depth_search import DepthSearch
@@ -124,6 +125,15 @@ def test_networks_take_any_size_and_growth_changes_no_score(size):
     assert before.abs().min() > 0
     assert torch.equal(network(images), before)
     assert PaperNetwork(size, 2, depth=1, width=2)(images).shape == (3, 2)
+
+
+def test_the_folded_paper_network_has_the_same_values_and_gradients():
+    layers = PaperNetwork((10, 14), 2, depth=3, width=6).double().convolutions
+    images, results = torch.randn(3, 10, 14, dtype=torch.float64), []
+    for features in (layers(images[:, None]), folded_features(images, layers[:-1:2], 0.2)):
+        gradients = torch.autograd.grad(features.square().sum(), list(layers.parameters()))
+        results.append((features, gradients))
+    torch.testing.assert_close(*results)
 
 
 def test_a_training_step_never_reads_back_from_the_device():

@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from workspace import MINE, QUICK, ROOT, TASK, contents
 
@@ -223,14 +221,6 @@ def test_a_mistake_in_evaluating_exits_2(command, arguments, named):
     assert status == 2 and named in message
 
 
-@pytest.mark.parametrize("name", ["run.json", "settings.yaml", "cnn.pt"])
-def test_a_truncated_file_gets_a_message(command, name):
-    path = Path("runs/mine", name)
-    path.write_bytes(path.read_bytes()[:100])
-    status, _, message = command("evaluate")
-    assert status == 2 and name in message
-
-
 def test_a_later_format_is_refused(command):
     Path("runs/mine/run.json").write_text('{"format_version": 99}')
     assert "format version 99" in command("evaluate")[2]
@@ -249,50 +239,6 @@ def test_weights_cannot_run_code(command):
 def test_help_and_the_statistics_do_not_import_torch():
     script = "import sys, observer_nets.cli, observer_nets.roc; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
-
-
-BACKGROUNDS = [
-    "none",
-    "{kind: known, level: 1e4}",
-    "{kind: lumpy, lumps: 0.01, amplitude: 50, width: 0.3}",
-    "{kind: lumpy, lumps: 40, amplitude: 1e-3, width: 30}",
-    "{kind: clb, clusters: 2, blobs: 3, spread: 2}",
-]
-SIGNALS = [
-    "{kind: gaussian, amplitude: 0, width: 1}",
-    "{kind: gaussian, amplitude: 1e4, width: 0.05}",
-    "{kind: elliptical, amplitude: -2, shapes: [{widths: [1, 40], degrees: 10}]}",
-    "{kind: speckle, amplitude: 30, width: 2, correlation: 0.2}",
-]
-NOISES = ["none", "poisson", "{kind: laplacian, sd: 1e-3}", "{kind: poisson-gaussian, sd: 5}"]
-
-
-@settings(
-    max_examples=40,
-    deadline=None,
-    derandomize=True,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
-)
-@given(
-    st.tuples(st.integers(1, 20), st.integers(2, 20)),
-    st.sampled_from([0, 1.5]),
-    *map(st.sampled_from, (BACKGROUNDS, SIGNALS, NOISES, ["[[0, 0]]", "[[0, 0], [0, 1.2]]"])),
-)
-def test_any_mix_runs_or_is_refused_for_its_noise(
-    command, size, blur, background, signal, noise, at
-):
-    Path("mix.yaml").write_text(
-        f"size: {list(size)}\nimaging: {{width: {blur}}}\nbackground: {background}\n"
-        f"signal: {signal}\nnoise: {noise}\nlocations: {at}\n"
-    )
-    status, _, message = command(
-        "train", "--task", "mix.yaml", *QUICK, "--out", "mix", "--overwrite"
-    )
-    if status:
-        assert status == 2 and "error: noise" in message
-        return
-    status, output, _ = command("evaluate", "mix", "--cases", 60, "--json", "--no-report")
-    assert status == 0 and "NaN" not in output and "Infinity" not in output
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,10 @@ def test_the_published_cho_figures(command, figures, family):
     ):
         areas = {at: result[form]["auc"] for at, result in results.items()}
         for suffix in ("", "_precise"):
-            check(f"{key}.auc_a_b{suffix}", [areas[side, 0.95]["value"] for side in "ab"])
+            check(
+                f"{key}.auc_a_b{suffix}",
+                [results[side, 0.95][form]["iqmodelo_auc"] for side in "ab"],
+            )
             check(f"{key}.ci95_a{suffix}", areas["a", 0.95]["ci"])
         check(f"{key}.ci95_b", areas["b", 0.95]["ci"])
         check(f"{key}.one_sided_lower95_a", areas["a", 0.9]["ci"][0])
@@ -116,7 +119,7 @@ def test_with_no_signal_the_intervals_cover_a_half(tmp_path, count):
         save(count, 0, trial, tmp_path)
         images = collection(tmp_path)
         for name in covered:
-            scores = fit_linear(name, images, LinearSettings())[1][:, 0]
+            scores = fit_linear(name, images, LinearSettings())[2][:, 0]
             ratings = roc.Ratings(images.labels, scores, images.labels, scores, fold=images.folds)
             low, high = roc.auc(ratings).ci
             covered[name] += low <= 0.5 <= high
@@ -139,6 +142,18 @@ def test_the_exact_intervals_cover_at_their_level():
             ).interval()
             covered[known] += low <= truth <= high
     assert covered / trials == pytest.approx([0.95, 0.95], abs=3 * (0.05 * 0.95 / trials) ** 0.5)
+
+
+def test_the_corrected_squared_snr_is_unbiased():
+    generator, values = np.random.default_rng(0), []
+    for _ in range(2000):
+        absent, present = (
+            generator.normal(size=(2, 15, 6)) + np.array([0, 3 / 6**0.5])[:, None, None]
+        )
+        d, pooled = present.mean(0) - absent.mean(0), (np.cov(absent.T) + np.cov(present.T)) / 2
+        estimate = roc.HotellingEstimate(d @ np.linalg.solve(pooled, d), 15, 15, 6)
+        values.append(roc.detectability(estimate.unbiased_auc) ** 2)
+    assert np.mean(values) == pytest.approx(9, abs=3 * stats.sem(values))
 
 
 def test_every_observer_runs_on_ten_images_and_the_defaults_say_what_is_left_out(

@@ -1,12 +1,12 @@
 """The clustered lumpy background (Bochud, Abbey and Eckstein 1999)."""
 
 import functools
-import importlib.util
 import math
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import torch
+from pydantic import Field
 from scipy.fft import next_fast_len
 from torch import Tensor
 
@@ -14,13 +14,16 @@ from data_gen.backgrounds.base import Background
 from data_gen.backgrounds.campbell import ClusterCovariance
 from data_gen.backgrounds.lattice import Lattice
 from data_gen.covariance import Covariance
+from data_gen.errors import InputError
 from data_gen.imaging import Grid
 from data_gen.kernels import blobs_cpu
-from data_gen.settings import Number, Positive, Settings
+from data_gen.kernels.toolchain import has_triton
+from data_gen.settings import Length, Number, Positive, Settings
 from data_gen.streams import Stream
 
 # The largest error that the CPU's tree code may show on probe images, in blob amplitudes.
 TOLERANCE = 3e-4
+MOST_BLOBS, MOST_POINTS = 100_000, 2**22  # in an image; of its lattice with the clusters' reach
 
 _lattice = functools.lru_cache(maxsize=8)(Lattice)
 
@@ -33,12 +36,24 @@ class ClusteredLumpyBackground(Settings, Background):
     kind: Literal["clb"] = "clb"
     clusters: Positive = 50.0
     blobs: Positive = 20.0
-    spread: Positive = 12.0
+    spread: Length = 12.0
     amplitude: Number = 40.0
-    half_axes: tuple[Positive, Positive] = (5.0, 2.0)
-    alpha: Positive = 2.1
-    beta: Positive = 0.5
+    half_axes: tuple[Length, Length] = (5.0, 2.0)
+    alpha: Annotated[Positive, Field(le=1000)] = 2.1
+    beta: Annotated[Positive, Field(le=4)] = 0.5
     costly: ClassVar[bool] = True
+
+    def on(self, grid: Grid) -> Background:
+        if self.clusters * max(1.0, self.blobs) > MOST_BLOBS:
+            raise InputError(f"background: clusters times blobs may not exceed {MOST_BLOBS:,}")
+        blur = grid.imaging.width
+        density, margin = math.ceil(2 / blur) if blur else 1, 5 * blur + 2.5 * self.spread
+        if math.prod((n + margin) * density for n in grid.size) > MOST_POINTS:
+            raise InputError(
+                f"background: this needs more than {MOST_POINTS:,} points an image. Lower size or "
+                "spread, or bring imaging.width nearer to 2 (or to exactly 0)"
+            )
+        return self
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
         return self.render(grid, *self.draw_blobs(grid, count, stream))
@@ -57,7 +72,7 @@ class ClusteredLumpyBackground(Settings, Background):
     def render(self, grid: Grid, blobs: Tensor, starts: Tensor) -> Tensor:
         lattice = _lattice(grid)
         blobs, shape = _on_lattice(blobs, lattice), self._shape(lattice)
-        if blobs.is_cuda and importlib.util.find_spec("triton"):
+        if blobs.is_cuda and has_triton():
             from data_gen.kernels import blobs_gpu
 
             objects = blobs_gpu.render(blobs, starts, lattice.size, shape)

@@ -1,25 +1,28 @@
 """The lumpy background (Rolland and Barrett 1992)."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from data_gen.backgrounds.base import Background
 from data_gen.covariance import Covariance, Separable
 from data_gen.imaging import Grid
-from data_gen.settings import Number, Positive, Settings
+from data_gen.settings import Length, Number, Positive, Settings
 from data_gen.streams import Stream
+
+PROFILE_VALUES = 2**26  # held at once
 
 
 class LumpyBackground(Settings, Background):
     """Poisson(lumps) Gaussians amplitude·exp(−d²/(2·width²)), uniform over the field of view."""
 
     kind: Literal["lumpy"] = "lumpy"
-    lumps: Positive
+    lumps: Annotated[Positive, Field(le=100_000)]
     amplitude: Number
-    width: Positive
+    width: Length
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
         return self.render(grid, *self.draw_lumps(grid, count, stream))
@@ -31,9 +34,15 @@ class LumpyBackground(Settings, Background):
         return stream.uniform(count, int(used.max()), 2) * field - 0.5, used
 
     def render(self, grid: Grid, centres: Tensor, used: Tensor) -> Tensor:
-        present = torch.arange(centres.shape[1], device=grid.device) < used[:, None]
-        rows, columns = (grid.profile(axis, centres[..., axis], self.width) for axis in (0, 1))
-        return rows.mul_(present[..., None] * self._peak(grid)).mT @ columns
+        images = torch.empty(len(centres), *grid.size, dtype=centres.dtype, device=grid.device)
+        at_once = max(1, PROFILE_VALUES // (max(1, centres.shape[1]) * sum(grid.size)))
+        for own, counts, out in zip(
+            *(x.split(at_once) for x in (centres, used, images)), strict=True
+        ):
+            present = torch.arange(own.shape[1], device=grid.device) < counts[:, None]
+            rows, columns = (grid.profile(axis, own[..., axis], self.width) for axis in (0, 1))
+            torch.bmm(rows.mul_(present[..., None] * self._peak(grid)).mT, columns, out=out)
+        return images
 
     def moments(self, grid: Grid) -> tuple[Tensor, Covariance]:
         """Campbell's theorem: the mean is lumps·E[l] and the covariance lumps·E[l·lᵀ], over the

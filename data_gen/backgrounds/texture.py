@@ -10,7 +10,7 @@ from data_gen.backgrounds.base import NEVER_SEEN_SDS, Background
 from data_gen.covariance import Circulant
 from data_gen.errors import InputError
 from data_gen.imaging import Grid
-from data_gen.settings import Number, Positive, Settings
+from data_gen.settings import Length, Number, Positive, Settings
 from data_gen.streams import Stream
 
 
@@ -20,7 +20,7 @@ class TextureBackground(Settings, Background):
     kind: Literal["texture"] = "texture"
     mean: Number
     sd: Positive
-    correlation: Positive
+    correlation: Length
     gaussian: ClassVar[bool] = True
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:

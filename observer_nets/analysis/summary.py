@@ -86,8 +86,11 @@ def _observer(reading: Reading, estimates: Estimates, questions: Questions) -> d
     record = reading.training[0] if reading.training else {}
     for key in record.keys() & {"bias_corrected", "known_signal"}:
         exact = roc.HotellingEstimate(**record[key])
-        area = {"value": exact.auc, "ci": list(exact.interval(questions.level))}
-        result[key] = {"auc": area, "snr": exact.snr, "plug_in_squared_snr": exact.squared_snr}
+        result[key] = {
+            "auc": {"value": exact.unbiased_auc, "ci": list(exact.interval(questions.level))},
+            "iqmodelo_auc": exact.auc,
+            "plug_in_squared_snr": exact.squared_snr,
+        }
     return result | {key: record[key] for key in FROM_TRAINING if key in record}
 
 

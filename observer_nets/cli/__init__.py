@@ -1,7 +1,9 @@
 """The command line: arguments, progress and error messages."""
 
 import argparse
+import io
 import shlex
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -24,15 +26,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     options = parser.parse_args(arguments)
     options.command_line = shlex.join([parser.prog, *arguments])
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not stop a plain ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
+    earlier = signal.signal(signal.SIGTERM, _terminate)
     try:
         COMMANDS[options.command].run(options)
     except (InputError, OSError) as error:
         return _fail(f"error: {error}", 2)
+    except MemoryError:
+        return _fail("error: out of memory: use fewer or smaller images", 2)
     except FloatingPointError as error:
         return _fail(f"error: {error}", 1)
-    except KeyboardInterrupt:
-        return _fail("interrupted", 130)
+    except KeyboardInterrupt as stop:
+        status = 128 + (stop.args[0] if stop.args else signal.SIGINT)
+        return _fail("interrupted; the same command carries on from here", status)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
     return 0
+
+
+def _terminate(number: int, _frame: object) -> NoReturn:
+    raise KeyboardInterrupt(number)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -5,7 +5,12 @@ import sys
 from pathlib import Path
 
 from data_gen.errors import InputError
-from observer_nets.cli.arguments import add_shared_arguments, add_task_arguments, load_plugins
+from observer_nets.cli.arguments import (
+    add_shared_arguments,
+    add_task_arguments,
+    checked,
+    load_plugins,
+)
 
 IMAGE_OPTIONS = ("absent", "present", "axis", "centre", "locations", "groups", "signal", "folds")
 
@@ -46,6 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--signal", metavar="FILE", help="the noise-free difference of the classes, if known")
     add("--folds", type=int, metavar="N", help="2 to 5 to cross-validate; 1 to hold out a third")
 
+    add = parser.add_argument_group("several devices for one CNN").add_argument
+    count = checked(int, lambda n: n >= 1, "1 or more")
+    add("--devices", type=count, metavar="N", help="GPUs, or CPU processes, on each node")
+    add("--nodes", type=count, metavar="N", help="machines, under SLURM")
+
     add = parser.add_argument_group("several runs").add_argument
     add("--sweep", action="append", metavar="KEY=A,B,…", help="train at each value of a setting")
     add("--repeats", type=int, default=1, metavar="N", help="train N times, from --seed upward")
@@ -82,15 +92,20 @@ def run(options: argparse.Namespace) -> None:
     from observer_nets.cli.progress import terminal_progress
     from observer_nets.devices import flushing_denormals
     from observer_nets.planning import plan
+    from observer_nets.team import assembled
 
     load_plugins(options)
-    job = plan(
-        options.task or images, options.observers, options.preset, options.overrides, options.seed,
-        options.device, options.roi, sweep, options.repeats, options.part,
-    )  # fmt: skip
-    folder = options.out or job.default_folder()
-    with terminal_progress() as progress, flushing_denormals():
-        trained = job.run(folder, options.overwrite, progress)
+    with assembled(options.device, options.devices, options.nodes) as team, flushing_denormals():
+        if team.rank:
+            team.serve()
+            return
+        job = plan(
+            options.task or images, options.observers, options.preset, options.overrides,
+            options.seed, options.device, options.roi, sweep, options.repeats, options.part,
+        )  # fmt: skip
+        folder = options.out or job.default_folder()
+        with terminal_progress() as progress:
+            trained = job.run(folder, options.overwrite, progress, team)
     if not trained:
         print("This run is already finished; --overwrite trains it again.", file=sys.stderr)
     print(folder)

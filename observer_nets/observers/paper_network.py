@@ -5,7 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
+from observer_nets.observers.folding import folded_features
 from observer_nets.observers.network import Network
+
+SLOPE = 0.2
 
 
 class PaperNetwork(Network):
@@ -21,8 +24,8 @@ class PaperNetwork(Network):
         for layer in range(depth):
             convolution = nn.Conv2d(width if layer else 1, width, 5, padding=2)
             # torch's default scale would shrink the activations 2.4 times a layer.
-            nn.init.kaiming_normal_(convolution.weight, a=0.2)
-            self.convolutions.extend([convolution, nn.LeakyReLU(0.2)])
+            nn.init.kaiming_normal_(convolution.weight, a=SLOPE)
+            self.convolutions.extend([convolution, nn.LeakyReLU(SLOPE)])
         self.convolutions.append(nn.MaxPool2d(2, ceil_mode=True))
         pooled = math.prod(math.ceil(n / 2) for n in size)
         self.dense = nn.Linear(width * pooled, location_count + 1)
@@ -30,6 +33,10 @@ class PaperNetwork(Network):
 
     def score(self, deviations: Tensor) -> Tensor:
         with self.convolution_precision():
-            features = self.convolutions((deviations / self.sd)[..., None].permute(0, 3, 1, 2))
+            if deviations.is_cuda and self.size[0] % 2 == self.size[1] % 2 == 0:
+                layers = (each for each in self.convolutions if isinstance(each, nn.Conv2d))
+                features = folded_features(deviations / self.sd, layers, SLOPE)
+            else:
+                features = self.convolutions((deviations / self.sd)[..., None].permute(0, 3, 1, 2))
         logits = self.dense(features.permute(0, 2, 3, 1).flatten(1).to(deviations.dtype))
         return logits[:, 1:] - logits[:, :1]

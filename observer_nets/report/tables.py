@@ -93,9 +93,9 @@ def _figures(summary: Plain) -> Iterator[Table]:
         usual.append(whose | cells)
         if "bias_corrected" in results:
             forms = {"bias_corrected": "bias-corrected", "known_signal": "known signal"}
-            exact.append(
-                whose | {forms[f]: interval(results[f]["auc"]) for f in forms if f in results}
-            )
+            cells = {forms[f]: interval(results[f]["auc"]) for f in forms if f in results}
+            published = f"{results['bias_corrected']['iqmodelo_auc']:.3f}"
+            exact.append(whose | cells | {"as in IQmodelo (runs high)": published})
         if "fpf" in summary:
             at_fpf.append(whose | {t: interval(results.get(f), ".4f") for f, t in AT_FPF.items()})
         if (fit := results.get("proper_binormal")) and fit["auc"]:

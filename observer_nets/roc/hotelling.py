@@ -44,6 +44,12 @@ class HotellingEstimate:
     def auc(self) -> float:
         return _auc(self.snr**2)
 
+    @property
+    def unbiased_auc(self) -> float:
+        """From the unbiased SNR², or 0 if that is negative. With few images `auc` is far higher."""
+        excess = 0 if self.known_signal else self.channels * (1 / self.absent + 1 / self.present)
+        return _auc(max(0.0, self.snr**2 - excess))
+
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """For the AUC. A one-sided 95% bound is an end of the 90% interval."""
         tail = (1 - level) / 2

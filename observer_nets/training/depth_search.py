@@ -42,7 +42,7 @@ class DepthSearch:
             self.monitor.begin("CNN", self.budget)
         lesson = self.family.start(round(START_SHARE * self.images_per_depth))
         if lesson:
-            verdict = self.trainer.validation.judge(lesson.objective.network)
+            verdict = self.trainer.judge(lesson.objective.network)
             self._add(Stage("start", lesson, verdict, self.trainer.images_drawn), None)
         searched, reason = self._search(self.stages[-1] if lesson else None)
         self.monitor.note(f"CNN search stopped: {reason}")

@@ -94,7 +94,7 @@ class FastFamily(Family):
         adam = self._adam(shaped.skip.parameters(), PIXEL_STAGE_RATE, 0.99)
         lesson = Lesson(_SkipObjective(shaped), [adam], _rise_and_fall)
         verdict = self.trainer.fit(lesson, images, "per-pixel stage")
-        gain, error = verdict.gain_over(self.trainer.validation.judge(plain))
+        gain, error = verdict.gain_over(self.trainer.judge(plain))
         network = shaped if gain > 3 * error else plain
         network.skip.requires_grad_(False)
         backgrounds = self._backgrounds

@@ -34,30 +34,35 @@ def cross_validate(
     seed: int,
     device: torch.device,
     monitor: Monitor,
-) -> tuple[Observer, np.ndarray, dict[str, Any]]:
-    """The observer to keep, the scores of the tested images, and a record of its training."""
+) -> tuple[Observer, dict[str, Any], np.ndarray]:
+    """The observer to keep, a record of its training, and the scores of the tested images."""
     observer: Observer
     if name in LINEAR:
-        observer, scores, record = fit_linear(name, collection, settings)
+        observer, record, scores = fit_linear(name, collection, settings)
     else:
         images, sets = collection.images, collection.training_sets()
         images.keep_in_memory()
         scores = np.zeros((len(images), len(collection.locations)), np.float32)
         for fold, rows in enumerate(sets):
-            own = monitor if fold == len(sets) - 1 else monitor.quietly(f"fold {fold + 1}")
-            task = FiniteTask(collection, rows, device)
-            observer, record = ImageWorkshop(task, collection.signals, settings, seed, own).train(
-                name
-            )
+            own = monitor if fold == len(sets) - 1 else monitor.quietly(f"{name}-fold-{fold + 1}")
             tested = torch.from_numpy(collection.folds == fold).nonzero()[:, 0]
+            earlier = own.journal.load("scores") if monitor.team.size == 1 else None
+            if earlier:
+                scores[tested.numpy()] = earlier["scores"]
+                continue
+            task = FiniteTask(collection, rows, device)
+            workshop = ImageWorkshop(task, collection.signals, settings, seed, own)
+            observer, record = workshop.train(name)
             with torch.no_grad():
                 for part in tested.split(block_size(images.size, device)) if len(tested) else ():
                     scores[part.numpy()] = observer(images[part]).cpu().numpy()
+            if own is not monitor:
+                own.journal.save("scores", {"scores": torch.from_numpy(scores[tested.numpy()])})
         scores = scores[collection.tested]
     if np.isnan(scores).any():
         raise FloatingPointError(f"{name} gave a score that is not a number")
     observer.mean += collection.images.level
-    return observer, scores, record
+    return observer, record, scores
 
 
 class ImageWorkshop(Workshop):

@@ -25,8 +25,8 @@ class Projected(NamedTuple):
 
 def fit_linear(
     name: str, collection: Collection, settings: LinearSettings
-) -> tuple[LinearObserver, np.ndarray, dict[str, Any]]:
-    """The observer to keep, the scores of the tested images, and a record."""
+) -> tuple[LinearObserver, dict[str, Any], np.ndarray]:
+    """The observer to keep, a record, and the scores of the tested images."""
     images, sets = collection.images, collection.training_sets()
     options = _options(name, collection, settings)
     scores = torch.zeros(len(images), len(collection.locations), dtype=torch.float64)
@@ -51,7 +51,7 @@ def fit_linear(
     if name in FIXED:
         record |= _for_exact_intervals(options[0], collection, settings)
     observer = LinearObserver.of(images[sets[-1][:1]][0], solutions)
-    return observer, scores[collection.tested].float().numpy(), record
+    return observer, record, scores[collection.tested].float().numpy()
 
 
 def _options(

@@ -11,8 +11,9 @@ from data_gen import Stream, Task
 from data_gen.task import block_size
 from observer_nets.observers.network import Network, cross_entropy
 from observer_nets.training.cuda_graph import GraphedStep
+from observer_nets.training.journal import State
 from observer_nets.training.monitor import Monitor
-from observer_nets.training.validation import ValidationSet, Verdict
+from observer_nets.training.validation import DIVERGED, ValidationSet, Verdict
 
 POINTS_A_CURVE = 4  # validations during one fit, each on this share of the validation images:
 INTERIM_SHARE = 0.1
@@ -43,28 +44,75 @@ class Lesson:
     optimisers: list[torch.optim.Optimizer]
     rate: Callable[[float], float]  # the share of the peak learning rate, by share of steps done
 
+    def rates(self) -> list[Tensor]:
+        return [group["lr"] for each in self.optimisers for group in each.param_groups]
+
+    def state_dict(self) -> State:
+        optimisers = [each.state_dict() for each in self.optimisers]
+        return {"weights": self.objective.state_dict(), "optimisers": optimisers}
+
+    def load_state_dict(self, state: State) -> None:
+        self.objective.load_state_dict(state["weights"])
+        for optimiser, stored in zip(self.optimisers, state["optimisers"], strict=True):
+            # With our own groups, since loading would leave the learning rates on the CPU.
+            groups = optimiser.state_dict()["param_groups"]
+            optimiser.load_state_dict({"state": stored["state"], "param_groups": groups})
+
 
 class Trainer:
-    """Feeds every fit of a run from one stream of training images, which never repeats."""
+    """Feeds every fit of a run from one stream of training images, which never repeats.
+
+    The members of a team each take a share of every batch, from streams of their own.
+    """
 
     def __init__(
         self, task: Task, batch: int, seed: int, validation: ValidationSet, monitor: Monitor
     ) -> None:
-        from lightning.fabric import Fabric  # slow to import, and only the CNN needs it
-
-        self.task, self.batch, self.seed = task, batch, seed
-        self.validation, self.monitor = validation, monitor
-        self.images_drawn = 0
-        self._on_gpu = task.device.type == "cuda"
-        devices = [task.device.index or 0] if self._on_gpu else 1
-        self.fabric = Fabric(accelerator=task.device.type, devices=devices)
+        self.task, self.seed, self.validation, self.monitor = task, seed, validation, monitor
+        self._team, self._share = monitor.team, math.ceil(batch / monitor.team.size)
+        self.batch, self.images_drawn, self._fits = self._share * self._team.size, 0, 0
+        self.fabric = self._team.fabric(task.device)
 
     def fit(self, lesson: Lesson, images: int, name: str) -> Verdict:
         """Train on this many images, to the nearest batch, then judge on all validation images."""
-        network = lesson.objective.network
+        self._fits += 1
+        key, journal, network = f"cnn-{self._fits}", self.monitor.journal, lesson.objective.network
+        peaks = [rate.item() for rate in lesson.rates()]
+        state = self._team.from_leader(lambda: journal.load(key)) or {"steps": 0}
+        if done := state["steps"]:
+            lesson.load_state_dict(state)
+        self._advance(done)
+        if "losses" in state:
+            return Verdict(state["losses"], state["area"])
+
+        step, rates, steps = self._step(lesson), lesson.rates(), max(1, round(images / self.batch))
+        validate_every = min(math.ceil(steps / POINTS_A_CURVE), 1000 + steps // 100)
+        # Several batches are simulated at once, which spreads the cost of launching kernels.
+        together = max(1, block_size(self.task.size, self.task.device) // self._share)
+        recent, reported = torch.zeros((), device=self.task.device), done
+        while done < steps:
+            for batch in self._draw(lesson.objective, min(together, steps - done)):
+                done += 1
+                for rate, peak in zip(rates, peaks, strict=True):
+                    rate.fill_(peak * lesson.rate((done - 0.5) / steps))
+                recent += step(*batch)
+                self._advance(1)
+                if done % STEPS_A_REPORT == 0 or done == steps:
+                    self._log(name, "training cross-entropy", recent.item() / (done - reported))
+                    recent, reported = recent.zero_(), done
+                if done % validate_every == 0 and done < steps:
+                    self._validate(network, name, INTERIM_SHARE)
+            if journal.is_due:
+                journal.save(key, {"steps": done, **lesson.state_dict()})
+        verdict = self._validate(network, name, 1.0)
+        journal.save(key, {"steps": done, **lesson.state_dict(), **vars(verdict)})
+        return verdict
+
+    def judge(self, network: Network, share: float = 1.0) -> Verdict:
+        return self._team.from_leader(lambda: self.validation.judge(network, share))
+
+    def _step(self, lesson: Lesson) -> Callable[..., Tensor]:
         objective, *optimisers = self.fabric.setup(lesson.objective, *lesson.optimisers)
-        rates = {id(g["lr"]): g["lr"] for o in lesson.optimisers for g in o.param_groups}.values()
-        peaks = [rate.item() for rate in rates]
 
         def take_step(*batch: Tensor) -> Tensor:
             for optimiser in optimisers:
@@ -75,47 +123,28 @@ class Trainer:
                 optimiser.step()
             return entropy.detach()
 
-        step = GraphedStep(take_step) if self._on_gpu else take_step
-        steps = max(1, round(images / self.batch))
-        validate_every = min(math.ceil(steps / POINTS_A_CURVE), 1000 + steps // 100)
-        recent, reported = torch.zeros((), device=self.task.device), 0
-        for done, batch in enumerate(self._batches(lesson.objective, steps), 1):
-            for rate, peak in zip(rates, peaks, strict=True):
-                rate.fill_(peak * lesson.rate((done - 0.5) / steps))
-            recent += step(*batch)
-            if done % STEPS_A_REPORT == 0 or done == steps:
-                self._log(name, "training cross-entropy", recent.item() / (done - reported))
-                self.monitor.advance((done - reported) * self.batch)
-                recent, reported = recent.zero_(), done
-            if done % validate_every == 0 and done < steps:
-                self._validate(network, name, INTERIM_SHARE)
-        return self._validate(network, name, 1.0)
+        alone_on_a_gpu = self.task.device.type == "cuda" and self._team.size == 1
+        return GraphedStep(take_step) if alone_on_a_gpu else take_step
 
-    def _batches(self, objective: Objective, steps: int) -> Iterator[tuple[Tensor, ...]]:
-        """Several batches are simulated at once, which spreads the cost of launching kernels."""
-        together = max(1, block_size(self.task.size, self.task.device) // self.batch)
-        for first in range(0, steps, together):
-            labels = self.task.labels(self.images_drawn, min(together, steps - first) * self.batch)
-            stream = Stream(
-                self.seed,
-                "cnn",
-                self.images_drawn,
-                self.fabric.global_rank,
-                device=self.task.device,
-            )
-            images, backgrounds = self.task.draw_with_backgrounds(labels, stream)
-            parts = (images, labels, *objective.targets(images, backgrounds))
-            for batch in zip(*(part.split(self.batch) for part in parts), strict=True):
-                self.images_drawn += self.batch
-                yield batch
+    def _draw(self, objective: Objective, batches: int) -> Iterator[tuple[Tensor, ...]]:
+        count, rank = batches * self._share, self._team.rank
+        labels = self.task.labels(self.images_drawn + rank * count, count)
+        stream = Stream(self.seed, "cnn", self.images_drawn, rank, device=self.task.device)
+        images, backgrounds = self.task.draw_with_backgrounds(labels, stream)
+        parts = (images, labels, *objective.targets(images, backgrounds))
+        return zip(*(part.split(self._share) for part in parts), strict=True)
+
+    def _advance(self, steps: int) -> None:
+        self.images_drawn += steps * self.batch
+        self.monitor.advance(steps * self.batch)
 
     def _validate(self, network: Network, name: str, share: float) -> Verdict:
-        verdict = self.validation.judge(network, share)
+        verdict = self.judge(network, share)
         self._log(name, "validation cross-entropy", verdict.cross_entropy)
         self._log(name, "validation ALROC", verdict.area)
         return verdict
 
     def _log(self, name: str, figure: str, value: float) -> None:
         if not math.isfinite(value):
-            raise FloatingPointError("training diverged; try a lower cnn.learning_rate")
+            raise FloatingPointError(DIVERGED)
         self.monitor.scalar(f"cnn {figure}/{name}", value, self.images_drawn)

@@ -7,15 +7,23 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from observer_nets.progress import Progress
+from observer_nets.runs import CHECKPOINTS
+from observer_nets.team import Team
+from observer_nets.training.journal import Journal
 
 if TYPE_CHECKING:
     from lightning.fabric.loggers import TensorBoardLogger
 
 
 class Monitor:
-    """Passes progress on, and writes curves and pictures for TensorBoard if given a folder."""
+    """Passes progress on, and writes curves and pictures for TensorBoard if given a folder.
+    It carries the journal and the team to whatever it watches."""
 
-    def __init__(self, folder: Path | None = None, progress: Progress | None = None) -> None:
+    def __init__(
+        self, folder: Path | None = None, progress: Progress | None = None, team: Team | None = None
+    ) -> None:
+        self.team = team or Team()
+        self.journal = Journal(folder and folder / CHECKPOINTS)
         progress = progress or Progress()
         self.begin, self.advance, self.note = progress.begin, progress.advance, progress.note
         self._folder = folder
@@ -31,8 +39,9 @@ class Monitor:
 
     def quietly(self, label: str) -> "Monitor":
         """For side work: only its progress is shown, under a label."""
-        quiet = Monitor()
-        quiet.begin = lambda activity, total: self.begin(f"{activity}, {label}", total)
+        quiet = Monitor(team=self.team)
+        quiet.journal = self.journal.within(label)
+        quiet.begin = lambda activity, total: self.begin(f"{activity} ({label})", total)
         quiet.advance = self.advance
         return quiet
 

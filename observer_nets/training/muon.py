@@ -21,15 +21,15 @@ class Muon(torch.optim.Optimizer):
             by_shape[weight.shape].append(weight)
         groups = [{"params": alike} for alike in by_shape.values()]
         super().__init__(groups, {"lr": lr, "precision": precision})
-        for group in self.param_groups:
-            group["momentum"] = torch.zeros_like(_as_matrices(group["params"]))
+        for first, *others in (group["params"] for group in self.param_groups):
+            self.state[first]["momentum"] = torch.zeros_like(_as_matrices([first, *others]))
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             weights = group["params"]
             gradients = _as_matrices([weight.grad for weight in weights])
-            momentum = group["momentum"].lerp_(gradients, 1 - MOMENTUM)
+            momentum = self.state[weights[0]]["momentum"].lerp_(gradients, 1 - MOMENTUM)
             updates = orthogonalise(gradients.lerp_(momentum, MOMENTUM), group["precision"])
             for weight, update in zip(weights, updates, strict=True):
                 flat = weight.permute(0, 2, 3, 1)

@@ -28,7 +28,7 @@ from observer_nets.observers.linear_recipes import LinearSettings
 
 GIBIBYTE_OF_PIXELS = 2**28
 MOST_PASSES = 25
-SEVERAL = Annotated[Whole, Field(ge=2)]
+SEVERAL = Annotated[Whole, Field(ge=2, le=10**8)]
 
 
 class HoSettings(Settings):
@@ -68,15 +68,15 @@ class CnnSettings(Settings):
     family: Literal["fast", "paper"] = "fast"
     images: Count | None
     images_per_depth: Count | None = None
-    batch: Count
-    width: Count
+    batch: Annotated[Count, Field(le=10**6)]
+    width: Annotated[Count, Field(le=2048)]
     first_depth: Count = 2
     depth_step: Count
-    max_depth: Count
+    max_depth: Annotated[Count, Field(le=200)]
     learning_rate: Positive
     validation_images: SEVERAL
     bank: Annotated[Whole, Field(ge=0)]
-    bank_parts: Count
+    bank_parts: Annotated[Count, Field(le=100)]
     bfloat16: bool
 
     @model_validator(mode="before")

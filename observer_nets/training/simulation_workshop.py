@@ -53,7 +53,6 @@ class SimulationWorkshop(Workshop):
 
     @functools.cached_property
     def _validation(self) -> ValidationSet:
-        self.monitor.begin("Validation images", 1)
         return ValidationSet(self.task, self.settings.cnn.validation_images, self.seed)
 
     @functools.cached_property

@@ -1,5 +1,6 @@
 """The validation images, on which every choice is made."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from observer_nets import roc
 from observer_nets.observers import Observer
 from observer_nets.observers.network import cross_entropy
 from observer_nets.training.settings import GIBIBYTE_OF_PIXELS
+
+DIVERGED = "the CNN's loss is no longer a number: training diverged. Lower cnn.learning_rate"
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,10 @@ class ValidationSet:
     def __init__(self, task: Task, count: int, seed: int) -> None:
         self.task, self.count, self.seed = task, count, seed
         self._kept = min(count, max(1, GIBIBYTE_OF_PIXELS // math.prod(task.size)))
-        self._cases = task.sample(self._kept, seed, "validation")
+
+    @functools.cached_property
+    def _cases(self) -> Cases:
+        return self.task.sample(self._kept, self.seed, "validation")
 
     def __iter__(self) -> Iterator[Cases]:
         batch = max(1, block_size(self.task.size, self.task.device) // 2)
@@ -56,6 +62,6 @@ class ValidationSet:
                 break
         scores, labels = (torch.cat(parts).cpu() for parts in zip(*results, strict=True))
         if not scores.isfinite().all():
-            raise FloatingPointError("training diverged; try a lower cnn.learning_rate")
+            raise FloatingPointError(DIVERGED)
         ratings = roc.Ratings.from_scores(scores.numpy(), labels.numpy())
         return Verdict(cross_entropy(scores.double(), labels), roc.alroc(ratings).value)

@@ -68,9 +68,10 @@ def learn_from_classes(
     # Not the training mean: channels for a signal line up with its noise.
     observer.mean.copy_(absent.validation.mean)
 
-    records = []
-    monitor.begin("jcqo", count)
-    for location, with_signal in enumerate(present):
+    records = monitor.journal.resume("jcqo", observer)
+    monitor.begin("jcqo", count - len(records))
+    for location in range(len(records), count):
+        with_signal = present[location]
         tag = f"jcqo/validation {objective_title(settings)} at location {location + 1}"
         best = None
         for index, candidate in enumerate(_candidates(absent, with_signal, settings, seed), 1):
@@ -80,6 +81,7 @@ def learn_from_classes(
         assert best
         observer.set_channels(location, best.channels, best.moments)
         records.append(best.record)
+        monitor.journal.note("jcqo", observer, records)
         monitor.advance(1)
     return observer, records
 

@@ -90,9 +90,10 @@ def _learn(
     count, rows, columns = statistics.signals.shape
     observer = ChannelizedQuadraticObserver((rows, columns), count, settings.channels)
     observer.to(statistics.mean.device).mean.copy_(statistics.mean)
-    records = []
-    monitor.begin(name, count)
-    for location, signal in enumerate(statistics.signals):
+    records = monitor.journal.resume(name, observer)
+    monitor.begin(name, count - len(records))
+    for location in range(len(records), count):
+        signal = statistics.signals[location]
         tag = f"{name}/{objective_title(settings)} at location {location + 1}"
         for iteration, outcome in enumerate(until_converged(steps_at(location), settings), 1):
             step, converged = outcome
@@ -102,6 +103,7 @@ def _learn(
         observer.set_channels(location, mixture @ final.channels, diagonal)
         reached = MERITS[settings.merit](diagonal).item()
         records.append({"iterations": iteration, "converged": converged, settings.merit: reached})
+        monitor.journal.note(name, observer, records)
         monitor.advance(1)
     return observer, records
 

@@ -1,0 +1,86 @@
+"""The processes that train one network together, through Lightning's DDP.
+
+The leader does all that one process would, and alone reads and writes the run's folder. The others
+wait until it enlists them in a piece of training.
+"""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, TypeVar
+
+import torch
+
+from data_gen import InputError
+from observer_nets.devices import choose_device
+
+if TYPE_CHECKING:
+    from lightning.fabric import Fabric
+
+T = TypeVar("T")
+
+
+class Team:
+    """Of one process, unless made by `assembled`."""
+
+    def __init__(self, fabric: "Fabric | None" = None) -> None:
+        self._fabric = fabric
+        self.rank, self.size = (fabric.global_rank, fabric.world_size) if fabric else (0, 1)
+
+    def fabric(self, device: torch.device) -> "Fabric":
+        from lightning.fabric import Fabric  # slow to import, and only the CNN needs it
+
+        devices = [device.index or 0] if device.type == "cuda" else 1
+        return self._fabric or Fabric(accelerator=device.type, devices=devices)
+
+    def from_leader(self, compute: Callable[[], T]) -> T:
+        """Only the leader computes it, so that all members decide alike."""
+        if not self._fabric:
+            return compute()
+        return self._fabric.broadcast(None if self.rank else compute())  # type: ignore[return-value]
+
+    def enlist(self, work: Callable[..., object], *arguments: object) -> None:
+        """Have each other member call work(*arguments, device, team), as the leader now must."""
+        self.from_leader(lambda: functools.partial(work, *arguments))
+
+    def serve(self) -> None:
+        assert self._fabric
+        while work := self._fabric.broadcast(None):
+            work(self._fabric.device, self)
+
+
+@contextlib.contextmanager
+def assembled(device: str, devices: int | None, nodes: int | None) -> Iterator[Team]:
+    """Starts the other processes, unless torchrun or SLURM has. `devices` is for each node."""
+    on_this_node = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    devices = devices or on_this_node
+    by_torchrun = (
+        int(os.environ.get("WORLD_SIZE", 1)) // devices if "LOCAL_WORLD_SIZE" in os.environ else 1
+    )
+    nodes = nodes or by_torchrun
+    if devices * nodes == 1:
+        yield Team()
+        return
+    from lightning.fabric import Fabric
+    from lightning.fabric.strategies import DDPStrategy
+
+    kind = choose_device(device).type
+    available = torch.cuda.device_count() if kind == "cuda" else os.cpu_count() or 1
+    if ":" in device or devices > available:
+        raise InputError(f"--devices: this machine has {available}, and --device cannot name one")
+    strategy = DDPStrategy(find_unused_parameters=True)
+    try:
+        fabric = Fabric(accelerator=kind, strategy=strategy, devices=devices, num_nodes=nodes)
+        fabric.launch()
+    except ValueError as error:
+        raise InputError(f"--devices: {error}") from None
+    team = Team(fabric)
+    try:
+        yield team
+    except InputError:
+        if not team.rank:
+            team.from_leader(lambda: None)
+        raise
+    if not team.rank:
+        team.from_leader(lambda: None)
