@@ -129,6 +129,19 @@ class SimulatedTask(Task):
         images += backgrounds
         return self.noise.measure(images, stream.child("noise")), backgrounds
 
+    def draw_crowded(self, present: Tensor, stream: Stream) -> tuple[Tensor, Tensor]:
+        """Images with a signal wherever `present` [N, J] is 1, and their backgrounds. They are
+        not of this task's classes, and serve only to train on."""
+        backgrounds = self.background.sample(self.grid, len(present), stream.child("background"))
+        shifts = self._float_shifts[1:].flatten(1)
+        images = torch.addmm(backgrounds.flatten(1), present, shifts).view_as(backgrounds)
+        for label, signal in enumerate(self.placed_signals, 1):
+            if signal.factors and len(rows := present[:, label - 1].nonzero()[:, 0]):
+                images.index_add_(
+                    0, rows, signal.fluctuations(len(rows), stream.child("signal", label))
+                )
+        return self.noise.measure(images, stream.child("noise")), backgrounds
+
     def for_split(self, split: Split) -> "SimulatedTask":
         own = self.background.for_split(split)
         return self if own is self.background else self.with_background(own)

@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
+import numba
 import torch
 
 from data_gen import InputError
@@ -63,15 +64,17 @@ def assembled(device: str, devices: int | None, nodes: int | None) -> Iterator[T
         yield Team()
         return
     from lightning.fabric import Fabric
-    from lightning.fabric.strategies import DDPStrategy
 
     kind = choose_device(device).type
     available = torch.cuda.device_count() if kind == "cuda" else os.cpu_count() or 1
     if ":" in device or devices > available:
         raise InputError(f"--devices: this machine has {available}, and --device cannot name one")
-    strategy = DDPStrategy(find_unused_parameters=True)
+    # Threads that spin while they wait are ruinous when there are more of them than cores.
+    threads = max(1, numba.config.NUMBA_NUM_THREADS // devices)
+    numba.set_num_threads(threads)
+    torch.set_num_threads(threads)
     try:
-        fabric = Fabric(accelerator=kind, strategy=strategy, devices=devices, num_nodes=nodes)
+        fabric = Fabric(accelerator=kind, strategy="ddp", devices=devices, num_nodes=nodes)
         fabric.launch()
     except ValueError as error:
         raise InputError(f"--devices: {error}") from None

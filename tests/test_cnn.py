@@ -5,14 +5,15 @@ from plain import small_task
 from ruamel.yaml import YAML
 from scipy import stats
 
-from data_gen import load_task
+from data_gen import Stream, load_task
 from data_gen.task_file import find_task
 from observer_nets import roc
 from observer_nets.evaluation import rate
-from observer_nets.observers import PaperNetwork, ResidualNetwork
+from observer_nets.observers import PaperNetwork, ResidualNetwork, ideal_observer
 from observer_nets.observers.folding import folded_features
 from observer_nets.observers.network import cross_entropy
 from observer_nets.training.background_objective import BackgroundObjective
+from observer_nets.training.crowding import can_crowd, draw_crowded, one_of_each, training_loss
 from observer_nets.training.depth_search import DepthSearch
 from observer_nets.training.families import Family
 from observer_nets.training.loop import Lesson, Objective
@@ -117,7 +118,7 @@ def test_a_seed_reproduces_a_network_whatever_was_trained_before_it(workshop):
 @pytest.mark.parametrize("size", [(1, 1), (5, 70), (33, 17), (200, 190)])
 def test_networks_take_any_size_and_growth_changes_no_score(size):
     images = torch.randn(3, *size)
-    network = ResidualNetwork(size, 2, depth=1, width=8, units=2)
+    network = ResidualNetwork(size, 2, depth=1, width=8, units=2, gated=True)
     network.adapt(images, torch.rand(2, *size))
     torch.nn.init.normal_(network.head)
     before = network(images)
@@ -125,6 +126,21 @@ def test_networks_take_any_size_and_growth_changes_no_score(size):
     assert before.abs().min() > 0
     assert torch.equal(network(images), before)
     assert PaperNetwork(size, 2, depth=1, width=2)(images).shape == (3, 2)
+
+
+def test_both_kinds_of_image_have_the_log_likelihood_ratios_as_their_best_scores():
+    task = small_task(size=[12, 30], locations=[[5, 5], [5, 15], [5, 25]])
+    assert can_crowd(task) and not can_crowd(small_task(locations=[[5, 5], [5, 8]]))
+    labels, ideal = task.labels(0, 20_000), ideal_observer(task)
+    crowded, _, answers = draw_crowded(task, 20_000, Stream(0))
+    for images, wanted in (
+        (crowded, answers),
+        (task.draw(labels, Stream(1)), one_of_each(labels, 3)),
+    ):
+        scores = ideal(images)
+        changed = (scores + 0.15, scores - 0.15, 1.12 * scores, 0.88 * scores)
+        assert training_loss(scores, wanted) < min(training_loss(each, wanted) for each in changed)
+    assert training_loss(scores, wanted) == pytest.approx(cross_entropy(scores, labels).mean())
 
 
 def test_the_folded_paper_network_has_the_same_values_and_gradients():
@@ -138,8 +154,8 @@ def test_the_folded_paper_network_has_the_same_values_and_gradients():
 
 def test_a_training_step_never_reads_back_from_the_device():
     """A CUDA graph could not record it. Meta tensors have no values, so any read would raise."""
-    network = ResidualNetwork((12, 16), 2, depth=1, width=8, units=2).to("meta")
-    images, labels = torch.empty(4, 12, 16, device="meta"), torch.empty(4, device="meta").long()
+    network = ResidualNetwork((12, 16), 2, depth=1, width=8, units=2, gated=True).to("meta")
+    images, labels = torch.empty(4, 12, 16, device="meta"), torch.empty(4, 3, device="meta")
     objective = BackgroundObjective(network, images, images)
     objective(images, labels, *objective.targets(images, images))[0].backward()
     Muon([network.stem[0].weight], torch.empty((), device="meta"), torch.bfloat16).step()

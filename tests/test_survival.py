@@ -143,7 +143,7 @@ import data_gen
 
 @data_gen.register
 def recorded(images, generator):
-    noise = generator.normal(0, 2, images.shape)
+    noise = generator.laplace(0, 4, images.shape)
     if len(images) > 64:
         with open(f"drawn-{os.environ.get('LOCAL_RANK', 0)}", "a") as file:
             print(noise.flat[0], file=file)
@@ -157,8 +157,22 @@ def test_two_ranks_see_different_images_and_learn_as_much(command, figures, laun
         pytest.skip("needs two cores")
     Path("noise.py").write_text(RECORDING)
     options = [*LONGER, "--observers", "ho,cnn", "--plugin", "noise.py"]
-    options += ["--set", "noise={kind: function, name: recorded}", "--set", "cnn.batch=40"]
-    options += ["--set", "background.amplitude=8", "--set", "cnn.images=20000"]
+    options += [
+        "--set",
+        "noise={kind: function, name: recorded}",
+        "--set",
+        "cnn.batch=60",
+        "--set",
+        "cnn.validation_images=3000",
+    ]
+    options += [
+        "--set",
+        "background=none",
+        "--set",
+        "cnn.images=30000",
+        "--set",
+        "cnn.images_per_depth=10000",
+    ]
     start = [sys.executable, ROOT / "train.py", "--devices", "2"]
     if launcher == "torchrun":
         start = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]

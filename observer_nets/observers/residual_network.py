@@ -13,6 +13,26 @@ PATCH = 4
 MOST_CELLS = 512  # the stem halves the grid, once at least, until it has no more cells than this
 
 
+class GatedBlock(nn.Module):
+    """A product of two features, since how much a feature should count depends on the background
+    around it. The gate is bounded, so that an outlier cannot be squared at every block."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.value, self.gate = nn.Conv2d(width, width, 1), nn.Conv2d(width, width, 1)
+        self.spread = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        nn.init.zeros_(self.spread.weight)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.spread(self.value(features) * nn.functional.relu6(self.gate(features)))
+
+
+def _plain_block(width: int) -> nn.Module:
+    closing = nn.Conv2d(width, width, 1, bias=False)
+    nn.init.zeros_(closing.weight)
+    return nn.Sequential(nn.Conv2d(width, width, 3, padding=1), nn.SiLU(), closing)
+
+
 class ResidualNetwork(Network):
     """The template path's scores, plus a correction from convolutions that starts at zero."""
 
@@ -21,10 +41,18 @@ class ResidualNetwork(Network):
     pools: Tensor
 
     def __init__(
-        self, size: tuple[int, int], location_count: int, depth: int, width: int, units: int
+        self,
+        size: tuple[int, int],
+        location_count: int,
+        depth: int,
+        width: int,
+        units: int,
+        gated: bool = False,
     ) -> None:
-        super().__init__(size, location_count, width=width, units=units)
+        """Runs of format version 1 have plain blocks, and do not name `gated`."""
+        super().__init__(size, location_count, width=width, units=units, gated=gated)
         self.width, self.stride = width, 2 * PATCH
+        self._new_block = GatedBlock if gated else _plain_block
         while math.prod(size) > MOST_CELLS * self.stride**2:
             self.stride *= 2
         self.grid = tuple(math.ceil(n / self.stride) for n in size)
@@ -52,12 +80,7 @@ class ResidualNetwork(Network):
     def grow_to(self, depth: int) -> None:
         """Add blocks that start as the identity, so nothing learned is lost."""
         for _ in range(self.depth, depth):
-            closing = nn.Conv2d(self.width, self.width, 1, bias=False)
-            nn.init.zeros_(closing.weight)
-            block = nn.Sequential(
-                nn.Conv2d(self.width, self.width, 3, padding=1), nn.SiLU(), closing
-            )
-            self.blocks.append(block.to(self.mean.device))
+            self.blocks.append(self._new_block(self.width).to(self.mean.device))
         self.depth = depth
 
     @torch.no_grad()

@@ -19,7 +19,7 @@ from observer_nets.runs import Run
 from observer_nets.simulation_job import SimulationJob
 from observer_nets.trials import Protocol, SimulatedTrial, forget_scores
 
-CASES = {"default": 20_000, "paper": 20_000, "smoke": 40}
+CASES = {"default": 10_000, "paper": 10_000, "smoke": 40}
 OBSERVERS = {
     "bke": ["ideal", "cnn"],
     "bke-system2": ["ideal", "cnn"],

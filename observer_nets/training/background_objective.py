@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from data_gen.spectrum import cosine_basis
 from observer_nets.observers import ResidualNetwork
-from observer_nets.observers.network import cross_entropy
+from observer_nets.training.crowding import training_loss
 from observer_nets.training.loop import Objective
 
 WEIGHT = 10.0
@@ -42,10 +42,10 @@ class BackgroundObjective(Objective):
         return (nn.functional.pixel_unshuffle(points[:, None], POINTS_A_CELL).flatten(2).mT,)
 
     def forward(  # type: ignore[override]
-        self, images: Tensor, labels: Tensor, missed: Tensor
+        self, images: Tensor, answers: Tensor, missed: Tensor
     ) -> tuple[Tensor, Tensor]:
         scores, features = self.network.scores_and_features(images - self.network.mean)
-        entropy = cross_entropy(scores, labels).mean()
+        entropy = training_loss(scores, answers)
         return entropy + WEIGHT * nn.functional.mse_loss(self.decoder(features), missed), entropy
 
     def _coarse(self, images: Tensor) -> Tensor:

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from data_gen import Stream
 from observer_nets.observers import HotellingObserver, PaperNetwork, ResidualNetwork
-from observer_nets.observers.network import Network, cross_entropy
+from observer_nets.observers.network import Network
 from observer_nets.training.background_objective import BackgroundObjective
+from observer_nets.training.crowding import CROWDED_SHARE, can_crowd, training_loss
 from observer_nets.training.loop import Lesson, Objective, Trainer
 from observer_nets.training.muon import Muon
 from observer_nets.training.settings import CnnSettings
@@ -91,12 +92,13 @@ class FastFamily(Family):
     def start(self, images: int) -> Lesson:
         """Fit the per-pixel stage once, and keep it only if it clearly helps: it is not cheap."""
         plain, shaped = self._network(units=0), self._network(PIXEL_UNITS)
+        shaped.requires_grad_(False).skip.requires_grad_()
         adam = self._adam(shaped.skip.parameters(), PIXEL_STAGE_RATE, 0.99)
         lesson = Lesson(_SkipObjective(shaped), [adam], _rise_and_fall)
         verdict = self.trainer.fit(lesson, images, "per-pixel stage")
         gain, error = verdict.gain_over(self.trainer.judge(plain))
         network = shaped if gain > 3 * error else plain
-        network.skip.requires_grad_(False)
+        network.requires_grad_().skip.requires_grad_(False)
         backgrounds = self._backgrounds
         if backgrounds is not None and (backgrounds != backgrounds[0]).any():
             return self._lesson(BackgroundObjective(network, self._examples, backgrounds))
@@ -114,7 +116,9 @@ class FastFamily(Family):
 
     def _network(self, units: int) -> ResidualNetwork:
         task, hotelling = self.task, self._hotelling()
-        network = ResidualNetwork(task.size, task.location_count, 0, self.settings.width, units)
+        network = ResidualNetwork(
+            task.size, task.location_count, 0, self.settings.width, units, gated=True
+        )
         standardised = self._standardise(network, hotelling.mean)
         network.skip.adopt(hotelling, standardised, network.sd)
         network.adapt(standardised, task.footprints())
@@ -134,7 +138,10 @@ class FastFamily(Family):
             torch.tensor(MUON_RATE_RATIO * rate, device=self.task.device),
             torch.bfloat16 if self.settings.bfloat16 else torch.float32,
         )
-        return Lesson(objective, [muon, self._adam(others, rate, 0.99)], _rise_and_fall)
+        optimisers = [muon, self._adam(others, rate, 0.99)]
+        return Lesson(
+            objective, optimisers, _rise_and_fall, CROWDED_SHARE if can_crowd(self.task) else 0
+        )
 
 
 class _SkipObjective(Objective):
@@ -142,9 +149,9 @@ class _SkipObjective(Objective):
 
     network: ResidualNetwork
 
-    def forward(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.network.skip((images - self.network.mean) / self.network.sd)
-        loss = cross_entropy(scores, labels).mean()
+        loss = training_loss(scores, answers)
         return loss, loss
 
 

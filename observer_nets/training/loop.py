@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from data_gen import Stream, Task
 from data_gen.task import block_size
-from observer_nets.observers.network import Network, cross_entropy
+from observer_nets.observers.network import Network
+from observer_nets.training.crowding import draw_crowded, one_of_each, training_loss
 from observer_nets.training.cuda_graph import GraphedStep
 from observer_nets.training.journal import State
 from observer_nets.training.monitor import Monitor
@@ -28,11 +29,11 @@ class Objective(nn.Module):
         self.network = network
 
     def targets(self, images: Tensor, backgrounds: Tensor | None) -> tuple[Tensor, ...]:
-        """Anything that `forward` needs besides the images and labels, one row an image."""
+        """Anything that `forward` needs besides the images and answers, one row an image."""
         return ()
 
-    def forward(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        loss = cross_entropy(self.network(images), labels).mean()
+    def forward(self, images: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
+        loss = training_loss(self.network(images), answers)
         return loss, loss
 
 
@@ -43,6 +44,7 @@ class Lesson:
     objective: Objective
     optimisers: list[torch.optim.Optimizer]
     rate: Callable[[float], float]  # the share of the peak learning rate, by share of steps done
+    crowded: float = 0.0  # the share of steps, from the first, whose images hold several signals
 
     def rates(self) -> list[Tensor]:
         return [group["lr"] for each in self.optimisers for group in each.param_groups]
@@ -91,7 +93,9 @@ class Trainer:
         together = max(1, block_size(self.task.size, self.task.device) // self._share)
         recent, reported = torch.zeros((), device=self.task.device), done
         while done < steps:
-            for batch in self._draw(lesson.objective, min(together, steps - done)):
+            crowded = done < (turn := int(lesson.crowded * steps))
+            count = min(together, (turn if crowded else steps) - done)
+            for batch in self._draw(lesson, count, crowded):
                 done += 1
                 for rate, peak in zip(rates, peaks, strict=True):
                     rate.fill_(peak * lesson.rate((done - 0.5) / steps))
@@ -126,12 +130,17 @@ class Trainer:
         alone_on_a_gpu = self.task.device.type == "cuda" and self._team.size == 1
         return GraphedStep(take_step) if alone_on_a_gpu else take_step
 
-    def _draw(self, objective: Objective, batches: int) -> Iterator[tuple[Tensor, ...]]:
+    def _draw(self, lesson: Lesson, batches: int, crowded: bool) -> Iterator[tuple[Tensor, ...]]:
         count, rank = batches * self._share, self._team.rank
         labels = self.task.labels(self.images_drawn + rank * count, count)
         stream = Stream(self.seed, "cnn", self.images_drawn, rank, device=self.task.device)
-        images, backgrounds = self.task.draw_with_backgrounds(labels, stream)
-        parts = (images, labels, *objective.targets(images, backgrounds))
+        backgrounds: Tensor | None
+        if crowded:
+            images, backgrounds, answers = draw_crowded(self.task, count, stream)
+        else:
+            images, backgrounds = self.task.draw_with_backgrounds(labels, stream)
+            answers = one_of_each(labels, self.task.location_count)
+        parts = (images, answers, *lesson.objective.targets(images, backgrounds))
         return zip(*(part.split(self._share) for part in parts), strict=True)
 
     def _advance(self, steps: int) -> None:
