@@ -1,9 +1,10 @@
 """Train tasks with default settings, and score them beside the ideal observer where it is known.
 
-    python benchmarks/accuracy.py [TASK ...] [--device cuda]
+    python benchmarks/accuracy.py [TASK ...] [--seeds 3] [--device cuda]
 
 With no task it runs the built-in ones and those in benchmarks/tasks/, which takes 40 minutes on two
-cores. Each training is a separate `train.py` process, timed from start to exit.
+cores. Each training is a separate `train.py` process, timed from start to exit. With several
+seeds a row is that of the median CNN, and the last columns give every seed.
 """
 
 import argparse
@@ -30,10 +31,11 @@ from observer_nets.runs import Run
 HERE = Path(__file__).parent
 
 
-def train(task: str, folder: Path, device: str) -> tuple[float, float]:
+def train(task: str, folder: Path, seed: int, device: str) -> tuple[float, float]:
     """Seconds, and peak resident memory in GB."""
     started = time.perf_counter()
     options = ["--task", task, "--out", str(folder), "--device", device, "--overwrite"]
+    options += ["--seed", str(seed)]
     process = subprocess.Popen(
         [sys.executable, HERE.parent / "train.py", *options], stdout=sys.stderr
     )
@@ -45,40 +47,48 @@ def train(task: str, folder: Path, device: str) -> tuple[float, float]:
     )
 
 
-def figures(run: Run, cases: int, device: torch.device) -> list[str]:
-    """ALROC, which with one location is the AUC: HO, J-CQO, CNN, ideal, then three paired gaps."""
-    task = run.task()
-    observers = {name: run.observer(name).to(device) for name in run.record.observers}
+def figures(runs: list[Run], cases: int, device: torch.device) -> list[str]:
+    """ALROC, which with one location is the AUC: HO, J-CQO, CNN, ideal, two gaps, and each CNN."""
+    task = runs[0].task()
+    observers = {name: runs[0].observer(name).to(device) for name in ("ho", "jcqo")}
+    observers |= {f"cnn{run.record.seed}": run.observer("cnn").to(device) for run in runs}
     if not isinstance(task.background, LumpyBackground):  # which benchmarks/mcmc.py measures
         with contextlib.suppress(InputError):
             observers["ideal"] = ideal_observer(task)
     areas = {name: roc.alroc(rated) for name, rated in rate(task, observers, cases).items()}
+    cnns = [area for name, area in areas.items() if name.startswith("cnn")]
+    areas["cnn"] = sorted(cnns, key=lambda area: area.value)[(len(cnns) - 1) // 2]
     cells = [f"{areas[n].value:.4f}" if n in areas else "" for n in ("ho", "jcqo", "cnn", "ideal")]
-    for a, b in (("jcqo", "ho"), ("cnn", "ho"), ("cnn", "ideal")):
-        gap = roc.paired_difference(areas[a], areas[b]) if b in areas else None
+    for other in ("ho", "ideal"):
+        gap = roc.paired_difference(areas["cnn"], areas[other]) if other in areas else None
         cells.append(f"{gap.value:+z.4f} ± {gap.se:.4f}" if gap else "")
-    return cells
+    return [*cells, ", ".join(f"{area.value:.4f}" for area in cnns)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     every_task = [*built_in_tasks(), *map(str, sorted(HERE.glob("tasks/*.yaml")))]
     parser.add_argument("tasks", nargs="*", default=every_task)
-    parser.add_argument("--cases", type=int, default=100_000)
+    parser.add_argument("--cases", type=int, default=200_000)
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the runs")
     options = parser.parse_args()
     torch.set_flush_denormal(True)
     device = choose_device(options.device)
 
-    print("| task | HO | J-CQO | CNN | ideal | J-CQO − HO | CNN − HO | CNN − ideal | s | GB |")
+    print("| task | HO | J-CQO | CNN | ideal | CNN − HO | CNN − ideal | each CNN | s | GB |")
     print("|---" * 10 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         for task in options.tasks:
-            folder = Path(options.keep or scratch) / Path(task).stem
-            seconds, memory = train(task, folder, options.device)
-            cells = figures(Run.open(folder), options.cases, device)
-            row = [folder.name, *cells, str(math.ceil(seconds)), f"{memory:.1f}"]
+            name = Path(task).stem
+            folders = [
+                Path(options.keep or scratch, name, f"seed{n}") for n in range(options.seeds)
+            ]
+            costs = [train(task, each, n, options.device) for n, each in enumerate(folders)]
+            cells = figures([Run.open(each) for each in folders], options.cases, device)
+            seconds = ", ".join(str(math.ceil(cost[0])) for cost in costs)
+            row = [name, *cells, seconds, f"{max(cost[1] for cost in costs):.1f}"]
             print("|", " | ".join(row), "|", flush=True)
 
 

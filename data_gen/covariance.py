@@ -66,6 +66,10 @@ class Solvable(Covariance):
     def solve(self, images: Tensor) -> Tensor:
         return self.power(images, -1)
 
+    def inverse_form(self, images: Tensor) -> Tensor:
+        """xᵀK⁻¹x for each image x."""
+        return torch.linalg.vecdot(images.flatten(1), self.solve(images).flatten(1))
+
 
 class Diagonal(Solvable):
     """Independent pixels."""

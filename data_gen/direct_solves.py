@@ -22,13 +22,26 @@ class SeparablePlusWhite(Solvable):
         rows, columns = torch.linalg.eigh(separable.rows), torch.linalg.eigh(separable.columns)
         self._bases = rows.eigenvectors.T, columns.eigenvectors.T
         self._values = weight * torch.outer(rows.eigenvalues, columns.eigenvalues).clamp(min=0)
+        # Eigenvalues rise, and those of a compact signal are mostly nothing beside the noise.
+        felt = self._values > 1e-9 * variance
+        self._skipped = int((~felt[:, -1]).sum()), int((~felt[-1]).sum())
         self._values += variance
+        self._variance = variance
 
     def eigenvalues(self, size: tuple[int, int]) -> Tensor:
         return self._values
 
     def power(self, images: Tensor, exponent: float) -> Tensor:
         return separable_filter(images, self._values**exponent, *self._bases)
+
+    def inverse_form(self, images: Tensor) -> Tensor:
+        (rows, columns), (top, left) = self._bases, self._skipped
+        discounts = 1 / self._variance - 1 / self._values[top:, left:]
+        squares = (rows[top:] @ (images @ columns[left:].T)).square_().flatten(1)
+        return (
+            torch.linalg.vector_norm(images, dim=(1, 2)) ** 2 / self._variance
+            - squares @ discounts.flatten()
+        )
 
 
 def solvable(covariance: Covariance) -> Solvable | None:

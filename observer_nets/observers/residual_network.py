@@ -10,6 +10,7 @@ from observer_nets.observers.network import Network
 from observer_nets.observers.template_path import TemplatePath
 
 PATCH = 4
+GATE_BOUND = 3.0
 MOST_CELLS = 512  # the stem halves the grid, once at least, until it has no more cells than this
 
 
@@ -24,7 +25,8 @@ class GatedBlock(nn.Module):
         nn.init.zeros_(self.spread.weight)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.spread(self.value(features) * nn.functional.relu6(self.gate(features)))
+        gate = nn.functional.hardtanh(self.gate(features), -GATE_BOUND, GATE_BOUND)
+        return self.spread(self.value(features) * gate)
 
 
 def _plain_block(width: int) -> nn.Module:

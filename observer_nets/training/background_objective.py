@@ -12,7 +12,7 @@ from observer_nets.observers import ResidualNetwork
 from observer_nets.training.crowding import training_loss
 from observer_nets.training.loop import Objective
 
-WEIGHT = 10.0
+WEIGHT = 7.0
 POINTS_A_CELL = 2  # along each axis
 
 

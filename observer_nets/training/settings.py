@@ -200,10 +200,10 @@ def _defaults(scale: Scale) -> dict[str, Any]:
         bank, small = min(in_a_gibibyte, 20_000), pixels <= 96**2
         on_device = {
             "images": round(8.6e9 / (pixels + 4000), -3) or 1000,
-            "batch": 100 if small else max(8, min(40, 2**22 // pixels)),
+            "batch": 100 if small else max(8, min(80, 2**22 // pixels)),
             "width": 48 if small else 32,
             "depth_step": 1,
-            "max_depth": 6,
+            "max_depth": 5,
             "bfloat16": any(supported() for supported in capabilities),
         }
     else:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from data_gen import InputError, Task
+from data_gen.covariance import cache_sized
 from data_gen.direct_solves import solvable
 from observer_nets.observers.base import Observer
 from observer_nets.observers.statistics import ClassStatistics
@@ -29,10 +30,12 @@ class GaussianIdealObserver(Observer):
         self.mean = statistics.mean.float()
 
     def score(self, deviations: Tensor) -> Tensor:
-        images, energies = deviations.to(self._shifts), []
-        for covariance, shift, log_det in zip(
-            self._covariances, self._shifts, self._log_dets, strict=True
-        ):
-            centred = images - shift
-            energies.append((centred * covariance.solve(centred)).sum((1, 2)) + log_det)
-        return ((energies[0][:, None] - torch.stack(energies[1:], 1)) / 2).to(deviations)
+        parts = deviations.split(cache_sized(self.mean.numel(), deviations.device))
+        energies = torch.cat([self._energies(part.to(self._shifts)) for part in parts])
+        return ((energies[:, :1] - energies[:, 1:]) / 2).to(deviations)
+
+    def _energies(self, images: Tensor) -> Tensor:
+        classes = zip(self._covariances, self._shifts, self._log_dets, strict=True)
+        return torch.stack(
+            [k.inverse_form(images - shift) + log_det for k, shift, log_det in classes], 1
+        )
