@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test install
+.PHONY: run test install benchmark
 
 run: $(INSTALLED)
 	$(BIN)/python train.py --task clb
@@ -13,7 +13,12 @@ test: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+benchmark: $(INSTALLED)
+	$(BIN)/python benchmarks/accuracy.py clb lumpy bke speckle --seeds 3
+	$(BIN)/python benchmarks/backgrounds.py
+	$(BIN)/python benchmarks/speed.py all
 
 install: $(INSTALLED)
 

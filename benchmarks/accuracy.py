@@ -10,14 +10,11 @@ seeds a row is that of the median CNN, and the last columns give every seed.
 import argparse
 import contextlib
 import math
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import torch
+from measuring import Cost, command_cost, program
 
 from data_gen import InputError
 from data_gen.backgrounds.lumpy import LumpyBackground
@@ -31,20 +28,9 @@ from observer_nets.runs import Run
 HERE = Path(__file__).parent
 
 
-def train(task: str, folder: Path, seed: int, device: str) -> tuple[float, float]:
-    """Seconds, and peak resident memory in GB."""
-    started = time.perf_counter()
-    options = ["--task", task, "--out", str(folder), "--device", device, "--overwrite"]
-    options += ["--seed", str(seed)]
-    process = subprocess.Popen(
-        [sys.executable, HERE.parent / "train.py", *options], stdout=sys.stderr
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"training {task} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / (
-        1e9 if sys.platform == "darwin" else 1e6
-    )
+def train(task: str, folder: Path, seed: int, device: str) -> Cost:
+    options = ["--task", task, "--out", folder, "--seed", seed, "--device", device, "--overwrite"]
+    return command_cost(program("train", *options), quiet=False)
 
 
 def figures(runs: list[Run], cases: int, device: torch.device) -> list[str]:

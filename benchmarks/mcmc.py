@@ -35,7 +35,9 @@ def cases_with_lumps(task: SimulatedTask, count: int) -> tuple[Tensor, Tensor, l
     return task.noise.measure(noiseless, stream), labels, starts
 
 
-def paper_method(task: SimulatedTask, image: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def paper_method(
+    task: SimulatedTask, image: np.ndarray, centres: np.ndarray, steps: int = PAPER_STEPS
+) -> np.ndarray:
     """Kupinski and others (2003): move one lump a step, and average the known-background ratio."""
     model, imaging = task.background, task.settings.imaging
     assert isinstance(model, LumpyBackground) and isinstance(task.noise, GaussianNoise)
@@ -50,7 +52,7 @@ def paper_method(task: SimulatedTask, image: np.ndarray, centres: np.ndarray) ->
 
     centres, lumps = centres.astype(float), [lump(at) for at in centres]
     residual, total = image.ravel() - np.sum(lumps, axis=0), np.zeros(len(signals))
-    for _ in range(PAPER_STEPS):
+    for _ in range(steps):
         moved = generator.integers(len(lumps))
         at = centres[moved] + generator.normal(0, 0.5, 2)
         if (at >= -0.5).all() and (at + 0.5 < task.size).all():
@@ -59,7 +61,7 @@ def paper_method(task: SimulatedTask, image: np.ndarray, centres: np.ndarray) ->
             if np.log(generator.random()) < (residual @ residual - trial @ trial) / (2 * noise):
                 centres[moved], lumps[moved], residual = at, new, trial
         total += np.exp((signals @ residual - energies) / noise)
-    return np.log(total / PAPER_STEPS)
+    return np.log(total / steps)
 
 
 def report(variant: str, count: int, runs: Path) -> None:

@@ -113,11 +113,9 @@ class ImageJob(Job):
         run.add_tested(tested, self._notes)
 
         def train(name: str) -> Outcome:
-            if name == "cnn":
-                monitor.team.enlist(_help_with_cnn, self.settings, self.seed)
             return cross_validate(name, collection, self.settings, self.seed, self.device, monitor)
 
-        self._train_each(run, monitor, train)
+        self._train_each(run, monitor, train, _help_with_cnn)
 
 
 def _help_with_cnn(settings: ImageRunSettings, seed: int, device: torch.device, team: Team) -> None:

@@ -107,10 +107,21 @@ class Job(ABC):
     def _train(self, run: Run, monitor: Monitor) -> None:
         """Call `_train_each`, once all is ready."""
 
-    def _train_each(self, run: Run, monitor: Monitor, train: Callable[[str], Outcome]) -> None:
+    def _train_each(
+        self,
+        run: Run,
+        monitor: Monitor,
+        train: Callable[[str], Outcome],
+        helper: Callable[..., None],
+    ) -> None:
+        """The rest of a team calls helper(settings, seed, device, team) for the CNN."""
         for name in (name for name in self.observers if name not in run.record.observers):
             started = time.perf_counter()
-            with blaming_memory_on(TO_LOWER.get(name, "size")):
+            team = monitor.team if name == "cnn" else Team()
+            with (
+                blaming_memory_on(TO_LOWER.get(name, "size")),
+                team.enlisted(helper, self.settings, self.seed),
+            ):
                 observer, record, scores = train(name)
             seconds = round(time.perf_counter() - started, 1)
             run.add(name, observer, {**record, "seconds": seconds}, scores)

@@ -48,11 +48,11 @@ class SimulationJob(Job):
         workshop.show_task()
 
         def train(name: str) -> Outcome:
-            if name == "cnn":
-                monitor.team.enlist(_help_with_cnn, self.settings, self.seed)
-            return (None, {}, None) if name in UNTRAINED else (*workshop.train(name), None)
+            if name in UNTRAINED:
+                return None, {}, None
+            return *workshop.train(name), None
 
-        self._train_each(run, monitor, train)
+        self._train_each(run, monitor, train, _help_with_cnn)
 
     def _check_memory(self) -> None:
         settings, pixels = self.settings, math.prod(self.settings.size)

@@ -28,6 +28,7 @@ class Team:
     def __init__(self, fabric: "Fabric | None" = None) -> None:
         self._fabric = fabric
         self.rank, self.size = (fabric.global_rank, fabric.world_size) if fabric else (0, 1)
+        self._others_wait = self.rank == 0
 
     def fabric(self, device: torch.device) -> "Fabric":
         from lightning.fabric import Fabric  # slow to import, and only the CNN needs it
@@ -41,9 +42,18 @@ class Team:
             return compute()
         return self._fabric.broadcast(None if self.rank else compute())  # type: ignore[return-value]
 
-    def enlist(self, work: Callable[..., object], *arguments: object) -> None:
-        """Have each other member call work(*arguments, device, team), as the leader now must."""
+    @contextlib.contextmanager
+    def enlisted(self, work: Callable[..., object], *arguments: object) -> Iterator[None]:
+        """Each other member calls work(*arguments, device, team), as the leader now must."""
         self.from_leader(lambda: functools.partial(work, *arguments))
+        self._others_wait = False
+        yield
+        self._others_wait = True
+
+    def dismiss(self) -> None:
+        """If the others are still at work, they stop when the leader's process ends."""
+        if self._others_wait:
+            self.from_leader(lambda: None)
 
     def serve(self) -> None:
         assert self._fabric
@@ -81,9 +91,5 @@ def assembled(device: str, devices: int | None, nodes: int | None) -> Iterator[T
     team = Team(fabric)
     try:
         yield team
-    except InputError:
-        if not team.rank:
-            team.from_leader(lambda: None)
-        raise
-    if not team.rank:
-        team.from_leader(lambda: None)
+    finally:
+        team.dismiss()

@@ -15,17 +15,21 @@ from observer_nets.cli import evaluate, simulate, study, train
 COMMANDS = {"train": train, "evaluate": evaluate, "simulate": simulate, "study": study}
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """`observer-nets train`, `evaluate`, `simulate` or `study`."""
-    parser = _Parser(prog="observer-nets")
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True)
+def parser() -> argparse.ArgumentParser:
+    whole = _Parser(prog="observer-nets")
+    whole.add_argument("--version", action="version", version=__version__)
+    commands = whole.add_subparsers(dest="command", required=True)
     for name, command in COMMANDS.items():
         summary = command.__doc__
         command.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    return whole
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """`observer-nets train`, `evaluate`, `simulate` or `study`."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    options = parser.parse_args(arguments)
-    options.command_line = shlex.join([parser.prog, *arguments])
+    options = parser().parse_args(arguments)
+    options.command_line = shlex.join(["observer-nets", *arguments])
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not stop a plain ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     earlier = signal.signal(signal.SIGTERM, _terminate)

@@ -84,13 +84,13 @@ class Channels(NamedTuple):
         self, absent_mean: Tensor, shift: Tensor, covariance: Tensor, internal: float = 0.0
     ) -> "Solution":
         """From the statistics of the projections. Directions with no variance are left out."""
-        weights = _inverse(covariance) @ shift if not internal else None
-        noise_variance = 0.0
-        if weights is None:
+        if internal:
             outer = self.mixing @ covariance @ self.mixing.T
             added = internal * outer.diagonal()
             own = _inverse(outer + added.diag()) @ (self.mixing @ shift)
             weights, noise_variance = own @ self.mixing, float(own.square() @ added)
+        else:
+            weights, noise_variance = _inverse(covariance) @ shift, 0.0
         squared_snr = float(weights @ shift)
         offset = -float(weights @ absent_mean) - squared_snr / 2
         return Solution(self, weights, offset, noise_variance**0.5, squared_snr)

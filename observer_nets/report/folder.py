@@ -55,7 +55,7 @@ def write_evaluation(
     folder.mkdir(parents=True, exist_ok=True)
     earlier = evaluation_files(folder)
     for name in earlier - read - {FIGURES}:
-        (folder / name).unlink()
+        (folder / name).unlink(missing_ok=True)
     record = {**summary, "command": command, "files": sorted({*writers, *(earlier & read)})}
     with replacing(folder / FIGURES) as partial:
         partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")

@@ -46,8 +46,7 @@ class ProperBinormal:
 def fit_proper_binormal(ratings: Ratings) -> ProperBinormal:
     """To the detection ratings, ordinal or continuous."""
     points = _corners(roc_curve(ratings))
-    inside = (points > 0).all(axis=0) & (points < 1).all(axis=0)
-    if not ((points[0] > 0) & (points[1] < 1)).any() or points.shape[1] < 4 or not inside.any():
+    if points.shape[1] < 4 or not ((points > 0) & (points < 1)).all(axis=0).any():
         raise DegenerateData(
             "the data are degenerate: a proper binormal fit needs two operating points, one of "
             "them inside the unit square"
