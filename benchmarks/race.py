@@ -139,20 +139,20 @@ def plot(curves: dict[str, Curve], title: str, path: Path) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", choices=PAPER_DEPTHS, default="lumpy")
-    parser.add_argument("--seconds", type=float, default=15, help="of our short run")
+    parser.add_argument("--seconds", type=float, default=15, help="roughly, of our short run")
     parser.add_argument("--times", type=float, default=20, help="as long, for the paper's network")
     parser.add_argument("--plot", type=Path, default=Path("race.png"))
     options, device = parser.parse_args(arguments), choose_device()
     torch.set_flush_denormal(True)
-    name, limit, on_cpu = options.task, options.seconds * options.times, device.type == "cpu"
+    name, on_cpu = options.task, device.type == "cpu"
     default, recipe = (resolve(find_task(name), p, [], device).cnn for p in ("default", "paper"))
     whole = default.images or 0
     # The whole budget takes about four minutes on two cores, or one on a GPU.
     short = int(whole * (options.seconds - 4) / (240 if on_cpu else 60))
     curves = {"observer-nets": ours(name, [short, min(whole, 4 * short)], 20_000, device)}
-    steps = {}
+    steps, limit = {}, options.times * curves["observer-nets"][0][0]
     for label, tuned in (("paper, bf16 and compiled", True), ("paper, plain", False)):
-        allowed = limit / 3 if on_cpu and not tuned else limit
+        allowed = limit / 5 if on_cpu and not tuned else limit
         curves[label], steps[label] = paper(
             name, recipe, tuned, allowed, 500 if on_cpu else 20_000, device
         )

@@ -50,7 +50,8 @@ def _point_by_point(summary: Plain, names: list[str], judge: str) -> str:
         parts.append(f"the cases do not show a difference in {unclear}")
     if not gaps:
         return "These sweeps share no point, so they are not compared."
-    return f"Judged by {judge} in {len(gaps)} point-by-point comparisons, {', and '.join(parts)}."
+    opening = f"Judged by {judge} in {len(gaps)} point-by-point comparisons, each on its own"
+    return f"{opening}, {', and '.join(parts)}."
 
 
 def conclusion(summary: Plain) -> str:

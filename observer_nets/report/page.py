@@ -29,6 +29,7 @@ def page(
     )
     environment.filters |= {"png": _data_address, "picture": _picture}
     return environment.get_template("page.html").render(
+        title=", ".join(dict.fromkeys(s.swept.sweep if s.swept else s.name for s in systems)),
         conclusion=summary["conclusion"],
         sections=sections(summary),
         systems=systems,

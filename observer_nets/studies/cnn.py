@@ -31,7 +31,9 @@ FIGURES = {5: ["bke", "bke-system2"], 6: ["lumpy"], 7: ["clb"]}
 
 def write_study(folder: Path, preset: str, progress: Progress) -> None:
     """A run for each task, fig5 to fig7 as PNG and PDF, and their numbers in study.json."""
-    jobs = {task: SimulationJob(task, OBSERVERS[task], preset) for task in OBSERVERS}
+    jobs = {
+        task: SimulationJob(task, set(OBSERVERS[task]) - {"ideal"}, preset) for task in OBSERVERS
+    }
     systems = {}
     for task, job in jobs.items():
         progress.note(f"Task {task}")
