@@ -91,7 +91,7 @@ def paper(
     task = load_task(name, device=device)
     network = PlainNetwork(task, PAPER_DEPTHS[name], tuned)
     if tuned:
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
     model = torch.compile(network) if tuned else network
     optimiser = torch.optim.Adam(network.parameters(), recipe.learning_rate)
     labels, steps, curve = task.labels(0, recipe.batch), [0.0], []

@@ -14,7 +14,7 @@ import numpy as np
 import observer_nets
 from data_gen import Stream, load_task
 from observer_nets import roc
-from observer_nets.evaluation import rate
+from observer_nets.evaluation import Scorer, rate
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "backgrounds.npy"
     np.save(path, task.background.examples(task.grid, 20_000, Stream("saved")).numpy())
-    observers = {}
+    observers: dict[str, Scorer] = {}
     for name, overrides in (
         ("stored", [f"background={{kind: files, path: '{path}'}}"]),
         ("simulated", []),

@@ -1,6 +1,7 @@
 """A run's folder: what it holds, and how it is opened and written."""
 
 import contextlib
+import copy
 import importlib.metadata
 import io
 import pickle
@@ -20,10 +21,11 @@ from PIL import Image
 
 from data_gen import InputError, SimulatedTask, load_task
 from data_gen.settings import Settings, as_yaml, read_yaml, validate
+from data_gen.task_file import file_entries
 from observer_nets import __version__
 from observer_nets.observers import STORED_AS, UNTRAINED, Observer
 from observer_nets.observers.linear_recipes import LinearSettings
-from observer_nets.storage import PARTIAL, evaluation_files, replacing
+from observer_nets.storage import PARTIAL, digest, evaluation_files, replacing
 
 FORMAT_VERSION = 2  # which adds files and settings to version 1, and so reads it as it is
 RUNS = Path("runs")
@@ -62,6 +64,7 @@ class Record(Versioned):
     versions: dict[str, str]
     observers: dict[ObserverName, dict[str, Any]]  # how each one's training went
     notes: list[str] = []
+    settings_digest: str | None = None
 
 
 class TestedImages(NamedTuple):
@@ -105,7 +108,10 @@ class Run:
         return self.folder.resolve().name
 
     def settings(self) -> dict[str, Any]:
-        return read_yaml(self.folder / SETTINGS)
+        values = read_yaml(self.folder / SETTINGS)
+        if self.record.settings_digest not in (None, _digest_of(values)):
+            raise InputError(f"{self.folder / SETTINGS} is damaged, or was changed after training")
+        return values
 
     def has_begun(self) -> bool:
         """Whether its settings are fixed, so that others must not replace them."""
@@ -175,6 +181,7 @@ class Run:
                 **versions,
             },
             observers={},
+            settings_digest=_digest_of(settings.model_dump(mode="json")),
         )
         run = cls(folder, record)
         run._forget_checkpoints()
@@ -226,9 +233,9 @@ class Run:
         self._write_record()
 
     def finish(self) -> None:
+        self._forget_checkpoints()
         self.record.finished = True
         self._write_record()
-        self._forget_checkpoints()
 
     def _forget_checkpoints(self) -> None:
         if (self.folder / CHECKPOINTS).exists():
@@ -238,6 +245,14 @@ class Run:
 
     def _write_record(self) -> None:
         self.record.write(self.folder / RECORD)
+
+
+def _digest_of(settings: dict[str, Any]) -> str:
+    """Of all but the paths, which may be edited when files move."""
+    values = copy.deepcopy(settings)
+    for section, key in file_entries(values):
+        del section[key]
+    return digest(repr(values))
 
 
 def save_tensors(state: dict[str, Any], path: Path) -> None:

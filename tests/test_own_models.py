@@ -135,7 +135,11 @@ def test_stored_backgrounds_limit_the_precision_and_must_not_change(command, fig
     few, many = (figures("real", "--cases", n, "--observers", "ho,cnn,npw") for n in (2000, 32_000))
     errors = [each["runs"][0]["observers"]["npw"]["alroc"]["se"] for each in (few, many)]
     assert errors[1] > 0.6 * errors[0]
-    np.save("data/backgrounds.npy", np.load("data/backgrounds.npy")[::-1])
+    Path("data").rename("moved")
+    settings = Path("real/settings.yaml")
+    settings.write_text(settings.read_text().replace("/data/", "/moved/"))
+    assert figures("real", "--cases", 2000, "--observers", "ho,cnn,npw") == few
+    np.save("moved/backgrounds.npy", np.load("moved/backgrounds.npy")[::-1])
     assert "no longer" in command("evaluate", "real")[2]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from workspace import QUICK, ROOT, contents
+from workspace import MINE, QUICK, ROOT, contents
 
 import observer_nets
 from observer_nets.runs import Run
@@ -135,6 +135,13 @@ def test_a_damaged_run_gets_a_message(command, name, damage):
         path.write_bytes({"empty": b"", "halved": data[:middle], "garbled": garbled}[damage])
     status, output, message = command("evaluate", "runs/mine", "--cases", 8)
     assert (status, output) == (2, "") and name in message
+
+
+def test_settings_changed_after_training_are_noticed(command):
+    path = Path("runs/mine/settings.yaml")
+    path.write_text(path.read_text().replace("sd: 2.0", "sd: 3.0"))
+    assert "changed after training" in command("evaluate", "runs/mine")[2]
+    assert command(*MINE, "--overwrite")[0] == 0
 
 
 RECORDING = """

@@ -48,13 +48,14 @@ class Collection:
         self.window = window_of(settings.roi, absent) if settings.roi else (WHOLE, WHOLE)
         self.locations, numbers = self._locations()
         self.labels = np.concatenate([np.zeros(len(absent), np.int64), numbers])
-        self._require_enough(np.arange(len(self.labels)), "images")
+        everyone = np.arange(len(self.labels))
+        self._require_enough(everyone, everyone, FEWEST_GROUPS, "images")
 
         self.images = ImageSet(self.stacks, self.window, levelled=True)
         self._refuse_copies_across_classes()
         self.signals = self._signals(settings.signal) if settings.signal else None
         self.groups = self._groups()
-        self._require_enough(self.groups, "independent groups of images")
+        self._require_enough(self.groups, everyone, FEWEST_GROUPS, "independent groups of images")
         self.independent = self.groups.max() + 1 == len(self.groups)
 
         self.fewest = min(len(absent), len(present))
@@ -64,6 +65,9 @@ class Collection:
             self.groups, self.labels, 3 if self.fold_count == 1 else self.fold_count
         )
         self.tested = (self.folds < self.fold_count).nonzero()[0]
+        self._require_enough(self.groups, self.tested, 2, "independent images to test on")
+        for rows in self.training_sets():
+            self._require_enough(self.groups, rows, FEWEST_GROUPS - 1, "left to train on in a fold")
         facts = [self.images.digest, self.labels, self.groups, self.locations, self.signals]
         self.digest = hashlib.sha256(
             b"".join(np.asarray(f).tobytes() for f in facts if f is not None)
@@ -148,14 +152,14 @@ class Collection:
                 )
         return groups
 
-    def _require_enough(self, groups: np.ndarray, what: str) -> None:
+    def _require_enough(self, groups: np.ndarray, rows: np.ndarray, need: int, what: str) -> None:
         for label in range(len(self.locations) + 1):
-            if (count := len(np.unique(groups[self.labels == label]))) >= FEWEST_GROUPS:
+            if (count := len(np.unique(groups[rows][self.labels[rows] == label]))) >= need:
                 continue
             source = self.stacks[min(label, 1)].source
             if label and len(self.locations) > 1:
                 what += f" at location {label} of {len(self.locations)}"
-            message = f"{source} has too few {what}: {count}, where {FEWEST_GROUPS} are needed."
+            message = f"{source} has too few {what}: {count}, where {need} are needed."
             raise InputError(" ".join([message, *self.notes]))
 
     def _refuse_copies_across_classes(self) -> None:

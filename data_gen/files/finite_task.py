@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from data_gen.covariance import Covariance, ImageStack, SampleCovariance
+from data_gen.errors import InputError
 from data_gen.files.collection import Collection
 from data_gen.files.kinship import deal
 from data_gen.imaging import Grid, Imaging
@@ -34,6 +35,10 @@ class FiniteTask(Task):
             [torch.from_numpy(rows[side & (labels == label)]) for label in classes]
             for side in (~held, held)
         )
+        if min(map(len, self.training + self.validation)) < 2:
+            raise InputError(
+                "too few independent images of a class to set some aside for validation"
+            )
         self.validation_count = len(classes) * min(map(len, self.validation))
 
     def draw(self, labels: Tensor, stream: Stream) -> Tensor:

@@ -5,6 +5,7 @@ import io
 import shlex
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -33,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not stop a plain ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     earlier = signal.signal(signal.SIGTERM, _terminate)
+    earlier_hook, threading.excepthook = threading.excepthook, _thread_failed
     try:
         COMMANDS[options.command].run(options)
     except (InputError, OSError) as error:
@@ -46,7 +48,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("interrupted; the same command carries on from here", status)
     finally:
         signal.signal(signal.SIGTERM, earlier)
+        threading.excepthook = earlier_hook
     return 0
+
+
+def _thread_failed(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's writer raises a full disk again in the main thread, which reports it."""
+    if not isinstance(failure.exc_value, OSError):
+        threading.__excepthook__(failure)
 
 
 def _terminate(number: int, _frame: object) -> NoReturn:
