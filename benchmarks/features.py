@@ -25,9 +25,9 @@ from observer_nets.evaluation import rate
 from observer_nets.observers import PaperNetwork, ideal_observer
 from observer_nets.observers.linear_recipes import LinearSettings
 from observer_nets.observers.network import cross_entropy
+from observer_nets.training.defaults import resolve
 from observer_nets.training.linear_from_images import fit_linear
 from observer_nets.training.monitor import Monitor
-from observer_nets.training.settings import resolve
 from observer_nets.training.simulation_workshop import SimulationWorkshop
 
 Setting = tuple[str, list[str]]  # a task and its overrides

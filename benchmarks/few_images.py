@@ -22,9 +22,9 @@ from observer_nets import roc
 from observer_nets.export import write_images
 from observer_nets.observers import ClassStatistics, HotellingObserver
 from observer_nets.observers.linear_recipes import LINEAR
+from observer_nets.training.defaults import resolve_for_images
 from observer_nets.training.image_workshop import cross_validate
 from observer_nets.training.monitor import Monitor
-from observer_nets.training.settings import resolve_for_images
 
 CPU = torch.device("cpu")
 EVERY_NTH_TRIAL = dict.fromkeys(LINEAR, 1) | {"ho": 4, "eigen-cqo": 20, "jcqo": 20, "cnn": 40}

@@ -26,10 +26,11 @@ from observer_nets.evaluation import rate
 from observer_nets.observers import PaperNetwork
 from observer_nets.observers.network import cross_entropy
 from observer_nets.report.styles import line_style
+from observer_nets.training.defaults import resolve
 from observer_nets.training.families import PaperFamily
 from observer_nets.training.loop import Trainer
 from observer_nets.training.monitor import Monitor
-from observer_nets.training.settings import CnnSettings, resolve
+from observer_nets.training.settings import CnnSettings
 from observer_nets.training.validation import ValidationSet
 
 PAPER_DEPTHS = {"lumpy": 11, "clb": 7, "bke": 5}

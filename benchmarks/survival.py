@@ -19,7 +19,7 @@ from measuring import program
 
 import observer_nets
 from data_gen.task_file import find_task
-from observer_nets.training.settings import resolve
+from observer_nets.training.defaults import resolve
 
 SMALL = ["size=16", "locations=[[3, 3], [3, 12], [12, 8]]", "background.lumps=2", "cnn.width=8"]
 KILLS = 20

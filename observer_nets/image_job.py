@@ -16,9 +16,10 @@ from observer_nets.pictures import collection_pictures, regions_picture
 from observer_nets.runs import Run, TestedImages
 from observer_nets.storage import digest
 from observer_nets.team import Team
+from observer_nets.training.defaults import resolve_for_images
 from observer_nets.training.image_workshop import cross_validate
 from observer_nets.training.monitor import Monitor
-from observer_nets.training.settings import ImageRunSettings, resolve_for_images
+from observer_nets.training.settings import ImageRunSettings
 
 # Independent images of the rarest class, for an observer to be trained without being asked for.
 NEEDED = {"ho": 100, "jcqo": 1000, "cnn": 1000}

@@ -11,7 +11,7 @@ from observer_nets.image_job import ImageJob
 from observer_nets.job import Job
 from observer_nets.series_job import SeriesJob
 from observer_nets.simulation_job import SimulationJob
-from observer_nets.training.settings import PRESETS
+from observer_nets.training.defaults import PRESETS
 
 
 def plan(

@@ -1,18 +1,12 @@
 """A run's folder: what it holds, and how it is opened and written."""
 
-import contextlib
 import copy
 import importlib.metadata
-import io
-import pickle
 import platform
 import shutil
-import zipfile
-import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pydantic
@@ -26,6 +20,7 @@ from observer_nets import __version__
 from observer_nets.observers import STORED_AS, UNTRAINED, Observer
 from observer_nets.observers.linear_recipes import LinearSettings
 from observer_nets.storage import PARTIAL, digest, evaluation_files, replacing
+from observer_nets.stored_files import Versioned, load_tensors, opening, save_tensors
 
 FORMAT_VERSION = 2  # which adds files and settings to version 1, and so reads it as it is
 RUNS = Path("runs")
@@ -33,25 +28,6 @@ RECORD, SETTINGS, TESTED, REGIONS = "run.json", "settings.yaml", "tested.npz", "
 CHECKPOINTS = ".checkpoints"
 LIBRARIES = ("torch", "lightning", "numpy", "scipy", "numba")
 ObserverName = Annotated[str, pydantic.Field(pattern=r"^[a-z][a-z-]*$")]  # it names files
-
-
-class Versioned(pydantic.BaseModel):
-    format_version: int
-
-    @classmethod
-    def read(cls, path: Path, latest: int) -> Self:
-        text = path.read_bytes()
-        try:
-            version = Versioned.model_validate_json(text).format_version
-            if not 1 <= version <= latest:
-                raise InputError(f"{path} has format version {version}; upgrade observer-nets")
-            return cls.model_validate_json(text)
-        except pydantic.ValidationError as error:
-            raise InputError(f"{path} is damaged: {error.errors()[0]['msg']}") from None
-
-    def write(self, path: Path) -> None:
-        with replacing(path) as partial:
-            partial.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
 class Record(Versioned):
@@ -127,7 +103,7 @@ class Run:
         return "images" not in self.settings()
 
     def tested(self) -> TestedImages:
-        with _opening(self.folder / TESTED), np.load(self.folder / TESTED) as stored:
+        with opening(self.folder / TESTED), np.load(self.folder / TESTED) as stored:
             fields = TestedImages._fields[:-1]
             pictures = {key: stored[key] for key in stored if key not in fields}
             return TestedImages._make([*(stored[key] for key in fields), pictures])
@@ -135,7 +111,7 @@ class Run:
     def scores(self, name: str) -> np.ndarray:
         """Of the tested images."""
         path = self._file_of(name, "-scores.pt")
-        with _opening(path):
+        with opening(path):
             return load_tensors(path)["scores"].numpy()
 
     def task(self) -> SimulatedTask:
@@ -149,7 +125,7 @@ class Run:
             }
             return UNTRAINED[name](self.task(), validate(LinearSettings, sections))
         path = self._file_of(name, ".pt")
-        with _opening(path):
+        with opening(path):
             stored = load_tensors(path)
             with torch.random.fork_rng([]):
                 observer = STORED_AS[stored["kind"]](**stored["architecture"])
@@ -253,29 +229,3 @@ def _digest_of(settings: dict[str, Any]) -> str:
     for section, key in file_entries(values):
         del section[key]
     return digest(repr(values))
-
-
-def save_tensors(state: dict[str, Any], path: Path) -> None:
-    torch.save(state, file := io.BytesIO())  # torch's own writer does not say that a disk is full
-    with replacing(path) as partial:
-        partial.write_bytes(file.getbuffer())
-
-
-def load_tensors(path: Path) -> dict[str, Any]:
-    """Tensors and plain values, on the CPU. The file cannot run code."""
-    with _opening(path):
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():  # torch does not check, and a changed weight would pass
-                raise zipfile.BadZipFile
-        return dict(torch.load(path, map_location="cpu", weights_only=True))
-
-
-@contextlib.contextmanager
-def _opening(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (
-        OSError, EOFError, RuntimeError, LookupError, TypeError, ValueError,
-        pickle.UnpicklingError, zipfile.BadZipFile, zlib.error,
-    ):  # fmt: skip
-        raise InputError(f"{path} is missing, damaged or not what a run keeps there") from None

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import pydantic
 
 from data_gen import InputError
-from observer_nets.runs import RECORD, RUNS, Run, Versioned
+from observer_nets.runs import RECORD, RUNS, Run
+from observer_nets.stored_files import Versioned
 
 SERIES, FORMAT_VERSION = "series.json", 1
 Subfolder = Annotated[str, pydantic.Field(pattern=r"^\w[\w.=+-]*$")]

@@ -13,8 +13,9 @@ from observer_nets.observers import UNTRAINED
 from observer_nets.runs import Run
 from observer_nets.storage import digest
 from observer_nets.team import Team
+from observer_nets.training.defaults import resolve
 from observer_nets.training.monitor import Monitor
-from observer_nets.training.settings import RunSettings, resolve
+from observer_nets.training.settings import RunSettings
 from observer_nets.training.simulation_workshop import SimulationWorkshop
 from observer_nets.training.workshop import RECIPES
 

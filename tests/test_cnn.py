@@ -14,12 +14,12 @@ from observer_nets.observers.folding import folded_features
 from observer_nets.observers.network import cross_entropy
 from observer_nets.training.background_objective import BackgroundObjective
 from observer_nets.training.crowding import can_crowd, draw_crowded, one_of_each, training_loss
+from observer_nets.training.defaults import resolve
 from observer_nets.training.depth_search import DepthSearch
 from observer_nets.training.families import Family
 from observer_nets.training.loop import Lesson, Objective
 from observer_nets.training.monitor import Monitor
 from observer_nets.training.muon import Muon, orthogonalise
-from observer_nets.training.settings import resolve
 from observer_nets.training.simulation_workshop import SimulationWorkshop
 from observer_nets.training.validation import ValidationSet, Verdict
 

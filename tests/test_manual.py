@@ -9,7 +9,7 @@ import pytest
 from workspace import ROOT
 
 from observer_nets import cli
-from observer_nets.training.settings import PRESETS
+from observer_nets.training.defaults import PRESETS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```", re.M | re.S)

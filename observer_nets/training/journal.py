@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from observer_nets.runs import load_tensors, save_tensors
+from observer_nets.stored_files import load_tensors, save_tensors
 
 SECONDS_BETWEEN_SAVES = 15
 State = dict[str, Any]
