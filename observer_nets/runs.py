@@ -39,7 +39,7 @@ class Record(Versioned):
     device: str
     versions: dict[str, str]
     observers: dict[ObserverName, dict[str, Any]]  # how each one's training went
-    notes: list[str] = []
+    notes: list[str] = pydantic.Field(default_factory=list)
     settings_digest: str | None = None
 
 
