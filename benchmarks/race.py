@@ -14,6 +14,7 @@ from pathlib import Path
 
 import torch
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from measuring import command_cost, program
 from torch import Tensor, nn
 
@@ -132,6 +133,8 @@ def plot(curves: dict[str, Curve], title: str, path: Path) -> None:
     for index, (label, curve) in enumerate(curves.items()):
         axes.plot(*zip(*curve, strict=True), label=label, **line_style(index))
     axes.set(xscale="log", xlabel="Seconds", ylabel="ALROC", title=title, ylim=(0, None))
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+    axes.minorticks_off()
     axes.grid(alpha=0.25)
     axes.legend(loc="center right")
     figure.savefig(path)
