@@ -15,7 +15,7 @@ from observer_nets.report.styles import TITLES, styles_for
 from observer_nets.roc.figures import independent_cases
 
 GRID = np.linspace(0, 1, 301) ** 2  # finer where curves are steep
-MOST_BANDS = 5  # in one panel; more would hide the curves
+MOST_BANDS = 8  # in one panel; more would hide the curves
 WIDTH, HEIGHT, LEGEND_LINE = 4.6, 4.2, 0.2  # inches
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from observer_nets.analysis.conclusion import Plain, sweeps_of
 from observer_nets.analysis.system import System
-from observer_nets.report.curve_plots import curves_figure
+from observer_nets.report.curve_plots import MOST_BANDS, curves_figure
 from observer_nets.report.styles import TITLES, line_style, styles_for
 from observer_nets.report.tables import pair_label, shown_differences
 
@@ -31,7 +31,7 @@ def plots(systems: Sequence[System], summary: Plain) -> Iterator[Plot]:
     areas = ["alroc", "auc"] if all(system.localizes for system in systems) else ["auc"]
     if sweeps := sweeps_of(summary):
         yield Plot(("sweep",), "figures", "Each observer along the sweep", _sweep(sweeps, areas))
-    bands = "curves, with pointwise bands for the choice of cases"
+    bands = f"curves. Up to {MOST_BANDS} in a panel get pointwise bands for the choice of cases"
     if localizes:
         yield Plot(("lroc",), "figures", f"LROC {bands}", curves_figure(systems, summary, "alroc"))
     names = ("roc",) if localizes else ("roc", "lroc")  # with one location they are the same
