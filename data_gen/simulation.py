@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -112,6 +113,10 @@ class SimulatedTask(Task):
                 f"{PIXEL_RANGE[1]:g}: change imaging.height or the amplitudes"
             )
 
+    @property
+    def recordable(self) -> bool:  # type: ignore[override]
+        return self.background.recordable and self.noise.recordable
+
     def draw(self, labels: Tensor, stream: Stream) -> Tensor:
         return self.draw_with_backgrounds(labels, stream)[0]
 
@@ -121,11 +126,14 @@ class SimulatedTask(Task):
         backgrounds = self.background.sample(self.grid, len(labels), stream.child("background"))
         images = self._float_shifts.index_select(0, labels)
         for label, signal in enumerate(self.placed_signals, 1):
-            if signal.background and len(rows := (labels == label).nonzero()[:, 0]):
-                own = stream.child("background", label)
-                backgrounds[rows] = signal.background.sample(self.grid, len(rows), own)
-            if signal.factors and len(rows := (labels == label).nonzero()[:, 0]):
-                images[rows] += signal.fluctuations(len(rows), stream.child("signal", label))
+            if signal.background:
+                own = functools.partial(signal.background.sample, self.grid)
+                backgrounds.masked_fill_((labels == label)[:, None, None], 0)
+                _add_draws(backgrounds, labels == label, own, stream.child("background", label))
+            if signal.factors:
+                _add_draws(
+                    images, labels == label, signal.fluctuations, stream.child("signal", label)
+                )
         images += backgrounds
         return self.noise.measure(images, stream.child("noise")), backgrounds
 
@@ -136,10 +144,9 @@ class SimulatedTask(Task):
         shifts = self._float_shifts[1:].flatten(1)
         images = torch.addmm(backgrounds.flatten(1), present, shifts).view_as(backgrounds)
         for label, signal in enumerate(self.placed_signals, 1):
-            if signal.factors and len(rows := present[:, label - 1].nonzero()[:, 0]):
-                images.index_add_(
-                    0, rows, signal.fluctuations(len(rows), stream.child("signal", label))
-                )
+            if signal.factors:
+                own = stream.child("signal", label)
+                _add_draws(images, present[:, label - 1], signal.fluctuations, own)
         return self.noise.measure(images, stream.child("noise")), backgrounds
 
     def for_split(self, split: Split) -> "SimulatedTask":
@@ -196,3 +203,13 @@ class SimulatedTask(Task):
         count = max(16, min(20_000, 2**27 // math.prod(self.size)))
         examples = self.background.examples(self.grid, count, Stream("moments", device=self.device))
         return SampledMoments(examples).shrunk(0)
+
+
+def _add_draws(
+    images: Tensor, chosen: Tensor, draw: Callable[[int, Stream], Tensor], stream: Stream
+) -> None:
+    """Add a draw to each chosen image. A graph cannot count them, so it draws for all."""
+    if stream.recorded:
+        images.addcmul_(draw(len(images), stream), chosen.float()[:, None, None])
+    elif len(rows := chosen.nonzero()[:, 0]):
+        images.index_add_(0, rows, draw(len(rows), stream))

@@ -34,6 +34,7 @@ class Task(ABC):
     location_count: int
     device: torch.device
     gaussian = False  # whether the means and covariances say all there is to say
+    recordable = False  # whether a CUDA graph can record `draw`
 
     @abstractmethod
     def draw(self, labels: Tensor, stream: Stream) -> Tensor:

@@ -33,11 +33,11 @@ def train(
 
     `task` is a built-in name, a task file, or a mapping such as {"absent": …, "present": …}.
     """
-    from observer_nets.devices import flushing_denormals
+    from observer_nets.devices import fast_cpu
     from observer_nets.planning import plan
 
     job = plan(task, observers, preset, overrides, seed, device)
     folder = Path(out) if out else job.default_folder()
-    with flushing_denormals():
+    with fast_cpu():
         job.run(folder, overwrite)
     return folder

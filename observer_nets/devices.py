@@ -1,6 +1,8 @@
 """Choosing the device, and checking that the work fits in it."""
 
 import contextlib
+import ctypes
+import platform
 import re
 from collections.abc import Iterator
 
@@ -8,6 +10,8 @@ import psutil
 import torch
 
 from data_gen import InputError
+
+GLIBC_THRESHOLDS = {-1: 2**29, -3: 2**25}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, in bytes
 
 
 def best_device_type() -> str:
@@ -30,8 +34,15 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 @contextlib.contextmanager
-def flushing_denormals() -> Iterator[None]:
-    """Denormals slow a CPU many times over."""
+def fast_cpu() -> Iterator[None]:
+    """Flush denormals, which slow a CPU many times over, and have the allocator reuse memory.
+
+    glibc hands a batch's memory back to the system, and faulting it in again can take ten times as
+    long as the arithmetic. That setting cannot be undone, and stays for the process.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in GLIBC_THRESHOLDS.items():
+            ctypes.CDLL(None).mallopt(option, size)
     torch.set_flush_denormal(True)
     try:
         yield

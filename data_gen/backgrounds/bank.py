@@ -1,6 +1,7 @@
 """Semi-online learning: a finite set of noiseless backgrounds, used again and again."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -16,8 +17,10 @@ class Bank(Background):
     """Each draw is the sum of `parts` stored images.
 
     With one part these are plain backgrounds. With more, each is a thinned background, mirrored
-    at random: the sums follow the model's law exactly, and a small bank almost never repeats one.
+    its own way: the sums follow the model's law exactly, and a small bank almost never repeats one.
     """
+
+    recordable: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -35,14 +38,11 @@ class Bank(Background):
         self.images = source.examples(grid, count, stream, advance)
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
-        total = self._pick(count, stream)
-        for _ in range(1, self.parts):
-            mirror = ([1], [2], [1, 2])[stream.integer() % 3]
-            total = total.add_(self._pick(count, stream)).flip(mirror)
+        picks = stream.indices(len(self.images), self.parts * count).view(-1, count)
+        total = self.images.index_select(0, picks[0])
+        for part in range(1, self.parts):
+            total = total.flip(1 + part % 2).add_(self.images.index_select(0, picks[part]))
         return total
-
-    def _pick(self, count: int, stream: Stream) -> Tensor:
-        return self.images.index_select(0, stream.indices(len(self.images), count))
 
 
 class SampledMoments:

@@ -22,6 +22,8 @@ class Background(ABC):
     gaussian: ClassVar[bool] = False
     costly: ClassVar[bool] = False
     """Whether drawing an image takes longer than learning from it, so that a bank pays."""
+    recordable: ClassVar[bool] = False
+    """Whether a draw has fixed shapes and never leaves the device, as a CUDA graph needs."""
 
     @abstractmethod
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:

@@ -18,6 +18,7 @@ class Uniform(Background):
     level: float
     random: ClassVar[bool] = False
     gaussian: ClassVar[bool] = True
+    recordable: ClassVar[bool] = True
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
         return torch.full((count, *grid.size), self.lowest(grid), device=grid.device)

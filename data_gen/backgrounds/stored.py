@@ -91,4 +91,4 @@ class StoredBackgrounds(Background):
         return np.isin(self._hands, HANDS[split]).nonzero()[0]
 
     def _draw(self, count: int, stream: Stream) -> np.ndarray:
-        return self._rows[stream.indices(len(self._rows), count).cpu().numpy()]
+        return self._rows[stream.host_indices(len(self._rows), count)]

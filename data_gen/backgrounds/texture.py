@@ -22,6 +22,7 @@ class TextureBackground(Settings, Background):
     sd: Positive
     correlation: Length
     gaussian: ClassVar[bool] = True
+    recordable: ClassVar[bool] = True
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
         white = torch.fft.rfft2(stream.normal(count, *grid.size))

@@ -44,9 +44,7 @@ class FiniteTask(Task):
     def draw(self, labels: Tensor, stream: Stream) -> Tensor:
         rows, on_cpu = torch.empty(len(labels), dtype=torch.long), labels.cpu()
         for label, own in enumerate(self.training):
-            rows[on_cpu == label] = own[
-                stream.indices(len(own), int((on_cpu == label).sum())).cpu()
-            ]
+            rows[on_cpu == label] = own[stream.host_indices(len(own), int((on_cpu == label).sum()))]
         return self.images[rows].to(self.device)
 
     def batches(

@@ -14,6 +14,8 @@ from data_gen.streams import Stream
 class Noise(Settings):
     counts_photons: ClassVar[bool] = False
     gaussian: ClassVar[bool] = False
+    recordable: ClassVar[bool] = False
+    """Whether a draw has fixed shapes and never leaves the device, as a CUDA graph needs."""
 
     @abstractmethod
     def measure(self, images: Tensor, stream: Stream) -> Tensor:

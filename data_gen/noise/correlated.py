@@ -26,13 +26,14 @@ class CorrelatedNoise(Noise):
     # Where a spectrum is exactly zero, the faintest signal would be seen without error.
     white: Annotated[Positive, Field(le=1)] = 1e-4
     gaussian: ClassVar[bool] = True
+    recordable: ClassVar[bool] = True
 
     @abstractmethod
     def power(self, size: tuple[int, int]) -> np.ndarray:
         """Laid out as the result of fft2, with the variance as its mean."""
 
     def measure(self, images: Tensor, stream: Stream) -> Tensor:
-        gain = _spectrum(self, images.shape[1:]).sqrt().to(images)
+        gain = _circulant(self, images.shape[1:], images.device).spectrum.sqrt().to(images)
         return (Circulant(gain) @ stream.normal(*images.shape)).add_(images)
 
     def covariance(self, mean: Tensor) -> Covariance:

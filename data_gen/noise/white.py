@@ -19,6 +19,8 @@ LEAST_RATE = 1e-10
 
 
 class WhiteNoise(Noise):
+    recordable: ClassVar[bool] = True
+
     @abstractmethod
     def variance(self, mean: Tensor) -> Tensor:
         """Each pixel's noise variance, averaged over noiseless images with this mean."""

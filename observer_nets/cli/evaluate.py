@@ -194,13 +194,13 @@ def _score(
     folders: dict[str, Path], options: argparse.Namespace, out: Path
 ) -> dict[str, list["System"]]:
     from observer_nets.cli.progress import terminal_progress
-    from observer_nets.devices import flushing_denormals
+    from observer_nets.devices import fast_cpu
     from observer_nets.trials import Protocol, forget_scores, open_trials
 
     load_plugins(options)
     protocol, alone = _from_options(Protocol, options), len(options.sources) < 2
     trials = {name: open_trials(path, name, protocol, alone) for name, path in folders.items()}
-    with terminal_progress() as progress, flushing_denormals():
+    with terminal_progress() as progress, fast_cpu():
         found = {name: [t.carry_out(progress, out) for t in own] for name, own in trials.items()}
     forget_scores(out)
     return found

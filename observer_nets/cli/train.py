@@ -90,12 +90,12 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("--sweep: one setting can be swept at a time")
 
     from observer_nets.cli.progress import terminal_progress
-    from observer_nets.devices import flushing_denormals
+    from observer_nets.devices import fast_cpu
     from observer_nets.planning import plan
     from observer_nets.team import assembled
 
     load_plugins(options)
-    with assembled(options.device, options.devices, options.nodes) as team, flushing_denormals():
+    with assembled(options.device, options.devices, options.nodes) as team, fast_cpu():
         if team.rank:
             team.serve()
             return

@@ -113,7 +113,8 @@ def _defaults(scale: Scale) -> dict[str, Any]:
             "max_depth": 10,
             "bfloat16": properties.major >= 8,
         }
-    banked = background and background.costly and background.thinned(4) is not None
+    # A CUDA graph can draw from a bank, but not a random number of lumps.
+    banked = background and (background.costly or device.type == "cuda") and background.thinned(4)
     return {
         "ho": {"samples": min(in_a_gibibyte, 50_000)},
         "jcqo": {"channels": min(25, pixels)},

@@ -1,17 +1,17 @@
 """The fitting loop, on Lightning Fabric."""
 
+import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from data_gen import Stream, Task
-from data_gen.task import block_size
 from observer_nets.observers.network import Network
+from observer_nets.training import cuda_graph
 from observer_nets.training.crowding import draw_crowded, one_of_each, training_loss
-from observer_nets.training.cuda_graph import GraphedStep
 from observer_nets.training.journal import State
 from observer_nets.training.monitor import Monitor
 from observer_nets.training.validation import DIVERGED, ValidationSet, Verdict
@@ -87,27 +87,28 @@ class Trainer:
         if "losses" in state:
             return Verdict(state["losses"], state["area"])
 
-        step, rates, steps = self._step(lesson), lesson.rates(), max(1, round(images / self.batch))
+        learn, rates, steps = (
+            self._learn(lesson),
+            lesson.rates(),
+            max(1, round(images / self.batch)),
+        )
         validate_every = min(math.ceil(steps / POINTS_A_CURVE), 1000 + steps // 100)
-        # Several batches are simulated at once, which spreads the cost of launching kernels.
-        together = max(1, block_size(self.task.size, self.task.device) // self._share)
         recent, reported = torch.zeros((), device=self.task.device), done
-        while done < steps:
-            crowded = done < (turn := int(lesson.crowded * steps))
-            count = min(together, (turn if crowded else steps) - done)
-            for batch in self._draw(lesson, count, crowded):
+        for crowded, last in ((True, int(lesson.crowded * steps)), (False, steps)):
+            step = self._step(functools.partial(self._draw, lesson, crowded), learn)
+            while done < last:
                 done += 1
                 for rate, peak in zip(rates, peaks, strict=True):
                     rate.fill_(peak * lesson.rate((done - 0.5) / steps))
-                recent += step(*batch)
+                recent += step((self.seed, "cnn", self.images_drawn, self._team.rank))
                 self._advance(1)
                 if done % STEPS_A_REPORT == 0 or done == steps:
                     self._log(name, "training cross-entropy", recent.item() / (done - reported))
                     recent, reported = recent.zero_(), done
                 if done % validate_every == 0 and done < steps:
                     self._validate(network, name, INTERIM_SHARE)
-            if journal.is_due:
-                journal.save(key, {"steps": done, **lesson.state_dict()})
+                if journal.is_due:
+                    journal.save(key, {"steps": done, **lesson.state_dict()})
         verdict = self._validate(network, name, 1.0)
         journal.save(key, {"steps": done, **lesson.state_dict(), **vars(verdict)})
         return verdict
@@ -115,7 +116,14 @@ class Trainer:
     def judge(self, network: Network, share: float = 1.0) -> Verdict:
         return self._team.from_leader(lambda: self.validation.judge(network, share))
 
-    def _step(self, lesson: Lesson) -> Callable[..., Tensor]:
+    def _step(self, draw: cuda_graph.Draw, learn: cuda_graph.Learn) -> cuda_graph.Step:
+        device = self.task.device
+        if self._team.size > 1 or not cuda_graph.can_record(device):
+            return lambda path: learn(*draw(Stream(*path, device=device)))
+        record = cuda_graph.drawing_inside if self.task.recordable else cuda_graph.drawing_outside
+        return record(draw, learn, device)
+
+    def _learn(self, lesson: Lesson) -> cuda_graph.Learn:
         objective, *optimisers = self.fabric.setup(lesson.objective, *lesson.optimisers)
 
         def take_step(*batch: Tensor) -> Tensor:
@@ -127,21 +135,20 @@ class Trainer:
                 optimiser.step()
             return entropy.detach()
 
-        alone_on_a_gpu = self.task.device.type == "cuda" and self._team.size == 1
-        return GraphedStep(take_step) if alone_on_a_gpu else take_step
+        return take_step
 
-    def _draw(self, lesson: Lesson, batches: int, crowded: bool) -> Iterator[tuple[Tensor, ...]]:
-        count, rank = batches * self._share, self._team.rank
-        labels = self.task.labels(self.images_drawn + rank * count, count)
-        stream = Stream(self.seed, "cnn", self.images_drawn, rank, device=self.task.device)
+    def _draw(self, lesson: Lesson, crowded: bool, stream: Stream) -> tuple[Tensor, ...]:
         backgrounds: Tensor | None
         if crowded:
-            images, backgrounds, answers = draw_crowded(self.task, count, stream)
+            images, backgrounds, answers = draw_crowded(self.task, self._share, stream)
         else:
+            # Classes take turns from a random one, since a batch may be smaller than a round.
+            classes = self.task.location_count + 1
+            first = stream.child("labels").indices(classes, 1)
+            labels = (self.task.labels(0, self._share) + first) % classes
             images, backgrounds = self.task.draw_with_backgrounds(labels, stream)
             answers = one_of_each(labels, self.task.location_count)
-        parts = (images, answers, *lesson.objective.targets(images, backgrounds))
-        return zip(*(part.split(self._share) for part in parts), strict=True)
+        return images, answers, *lesson.objective.targets(images, backgrounds)
 
     def _advance(self, steps: int) -> None:
         self.images_drawn += steps * self.batch

@@ -12,7 +12,7 @@ from observer_nets.team import Team
 from observer_nets.training.journal import Journal
 
 if TYPE_CHECKING:
-    from lightning.fabric.loggers import TensorBoardLogger
+    from torch.utils.tensorboard import SummaryWriter
 
 
 class Monitor:
@@ -29,13 +29,13 @@ class Monitor:
         self._folder = folder
 
     @functools.cached_property
-    def _logger(self) -> "TensorBoardLogger | None":
-        """Made on first use, since Lightning takes longer to import than a CHO takes to fit."""
+    def _writer(self) -> "SummaryWriter | None":
+        """Made on first use, since TensorBoard takes longer to import than a CHO takes to fit."""
         if self._folder is None:
             return None
-        from lightning.fabric.loggers import TensorBoardLogger
+        from torch.utils.tensorboard import SummaryWriter
 
-        return TensorBoardLogger(self._folder, "", "", flush_secs=2)
+        return SummaryWriter(self._folder, flush_secs=2)
 
     def quietly(self, label: str) -> "Monitor":
         """For side work: only its progress is shown, under a label."""
@@ -46,14 +46,14 @@ class Monitor:
         return quiet
 
     def scalar(self, tag: str, value: float, step: int) -> None:
-        if self._logger:
-            self._logger.log_metrics({tag: value}, step)
+        if self._writer:
+            self._writer.add_scalar(tag, value, step)
 
     def picture(self, tag: str, picture: Tensor) -> None:
-        if self._logger:
-            self._logger.experiment.add_image(tag, picture, 0, dataformats="HW")
-            self._logger.save()
+        if self._writer:
+            self._writer.add_image(tag, picture, 0, dataformats="HW")
+            self._writer.flush()
 
     def close(self) -> None:
-        if logger := self.__dict__.get("_logger"):
-            logger.finalize("success")
+        if writer := self.__dict__.get("_writer"):
+            writer.close()
