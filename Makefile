@@ -13,7 +13,7 @@ test: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/accuracy.py clb lumpy bke speckle --seeds 3

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from observer_nets.observers import Observer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["load", "train"]
 
 

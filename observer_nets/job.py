@@ -13,7 +13,7 @@ from data_gen.settings import Settings, validate
 from observer_nets.devices import best_device_type, blaming_memory_on, choose_device
 from observer_nets.observers import Observer
 from observer_nets.progress import Progress
-from observer_nets.runs import RUNS, Run
+from observer_nets.runs import FORMAT_VERSION, RUNS, Run
 from observer_nets.storage import claimed, folder_name, is_vacant
 from observer_nets.team import Team
 from observer_nets.training.monitor import Monitor
@@ -145,4 +145,7 @@ class Job(ABC):
             changed.append("seed")
         if earlier.record.finished and not set(self.observers) <= set(earlier.record.observers):
             changed.append("observers")
+        outdated = earlier.record.format_version < FORMAT_VERSION
+        if outdated and not earlier.record.finished and "cnn" in self.observers:
+            changed.append("the CNN of an older version")
         return changed

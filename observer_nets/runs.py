@@ -22,7 +22,7 @@ from observer_nets.observers.linear_recipes import LinearSettings
 from observer_nets.storage import PARTIAL, digest, evaluation_files, replacing
 from observer_nets.stored_files import Versioned, load_tensors, opening, save_tensors
 
-FORMAT_VERSION = 2  # which adds files and settings to version 1, and so reads it as it is
+FORMAT_VERSION = 3  # each version only adds files and settings, so older runs are read as they are
 RUNS = Path("runs")
 RECORD, SETTINGS, TESTED, REGIONS = "run.json", "settings.yaml", "tested.npz", "regions.png"
 CHECKPOINTS = ".checkpoints"

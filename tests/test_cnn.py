@@ -12,14 +12,13 @@ from observer_nets.evaluation import rate
 from observer_nets.observers import PaperNetwork, ResidualNetwork, ideal_observer
 from observer_nets.observers.folding import folded_features
 from observer_nets.observers.network import cross_entropy
-from observer_nets.training.background_objective import BackgroundObjective
 from observer_nets.training.crowding import can_crowd, draw_crowded, one_of_each, training_loss
 from observer_nets.training.defaults import resolve
 from observer_nets.training.depth_search import DepthSearch
 from observer_nets.training.families import Family
 from observer_nets.training.loop import Lesson, Objective
 from observer_nets.training.monitor import Monitor
-from observer_nets.training.muon import Muon, orthogonalise
+from observer_nets.training.muon import orthogonalise
 from observer_nets.training.simulation_workshop import SimulationWorkshop
 from observer_nets.training.validation import ValidationSet, Verdict
 
@@ -118,7 +117,7 @@ def test_a_seed_reproduces_a_network_whatever_was_trained_before_it(workshop):
 @pytest.mark.parametrize("size", [(1, 1), (5, 70), (33, 17), (200, 190)])
 def test_networks_take_any_size_and_growth_changes_no_score(size):
     images = torch.randn(3, *size)
-    network = ResidualNetwork(size, 2, depth=1, width=8, units=2, gated=True)
+    network = ResidualNetwork(size, 2, depth=1, width=8, units=2, gated=True, fine_block=True)
     network.adapt(images, torch.rand(2, *size))
     torch.nn.init.normal_(network.head)
     before = network(images)
@@ -150,16 +149,6 @@ def test_the_folded_paper_network_has_the_same_values_and_gradients():
         gradients = torch.autograd.grad(features.square().sum(), list(layers.parameters()))
         results.append((features, gradients))
     torch.testing.assert_close(*results)
-
-
-def test_a_training_step_never_reads_back_from_the_device():
-    """A CUDA graph could not record it. Meta tensors have no values, so any read would raise."""
-    network = ResidualNetwork((12, 16), 2, depth=1, width=8, units=2, gated=True).to("meta")
-    images, labels = torch.empty(4, 12, 16, device="meta"), torch.empty(4, 3, device="meta")
-    objective = BackgroundObjective(network, images, images)
-    objective(images, labels, *objective.targets(images, images))[0].backward()
-    Muon([network.stem[0].weight], torch.empty((), device="meta"), torch.bfloat16).step()
-    assert all(parameter.grad is not None for parameter in objective.parameters())
 
 
 def test_orthogonalised_updates_keep_their_directions():
@@ -209,7 +198,8 @@ class Scripted(Family):
     ],
 )
 def test_the_depth_search_follows_the_one_percent_rule(entropies, override, seen, kept, reason):
-    overrides = ["cnn.images=10000", "cnn.images_per_depth=1000", f"cnn.{override}"]
+    overrides = ["images=10000", "images_per_depth=1000", "first_depth=2", "depth_step=1", override]
+    overrides = [f"cnn.{each}" for each in overrides]
     network, record = DepthSearch(Scripted(entropies, overrides)).run()
     np.testing.assert_array_equal([s["images_seen"] / 1000 for s in record["stages"]], seen)
     assert (record["kept"], network.depth) == (kept, int(kept.split()[1]))
@@ -224,3 +214,9 @@ def test_the_paper_preset_is_the_published_recipe(name, per_class, bank):
     batch = per_class * (load_task(name).location_count + 1)
     assert (cnn.batch, cnn.images_per_depth, cnn.bank) == (batch, 500_000 * batch, bank)
     assert (cnn.first_depth, cnn.depth_step, cnn.width, cnn.bank_parts) == (1, 2, 32, 1)
+
+
+@pytest.mark.parametrize(("deepest", "first"), [(1, 1), (2, 2), (4, 3)])
+def test_the_search_starts_no_deeper_than_it_may_go(deepest, first):
+    cnn = resolve(find_task("bke"), "default", [f"cnn.max_depth={deepest}"], CPU).cnn
+    assert cnn.first_depth == first

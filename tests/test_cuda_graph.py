@@ -125,7 +125,9 @@ def test_a_recorded_stream_draws_the_same_classes(changes):
     task = small_task(**changes)
     labels, probe = task.labels(0, 6000), task.footprints()[0].float()
     streams = Generators(task.device).stream(0), Stream(1)
-    recorded, plain = ((task.draw(labels, s).diff().square() * probe[:, 1:]).sum((1, 2)) for s in streams)
+    recorded, plain = (
+        (task.draw(labels, s).diff().square() * probe[:, 1:]).sum((1, 2)) for s in streams
+    )
     assert stats.ks_2samp(recorded[labels == 0], recorded[labels == 1]).pvalue < 1e-6
     for label in (0, 1):
         assert stats.ks_2samp(recorded[labels == label], plain[labels == label]).pvalue > 1e-3

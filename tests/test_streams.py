@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numba
 import numpy as np
 import pytest
@@ -56,10 +60,8 @@ def test_every_bit_of_a_seed_counts():
     assert torch.equal(Stream(5).normal(8), Stream(5).normal(8))
 
 
-def test_values_do_not_depend_on_the_number_of_threads():
-    threads, expected = numba.get_num_threads(), Stream(3).normal(50_000)
-    numba.set_num_threads(1)
-    try:
-        assert torch.equal(Stream(3).normal(50_000), expected)
-    finally:
-        numba.set_num_threads(threads)
+def test_values_do_not_depend_on_the_number_of_threads(tmp_path):
+    code = "import sys, torch, data_gen; torch.save(data_gen.Stream(3).normal(50_000), sys.argv[1])"
+    environment = os.environ | {"NUMBA_NUM_THREADS": str(numba.get_num_threads() + 1)}
+    subprocess.run([sys.executable, "-c", code, tmp_path / "drawn"], env=environment, check=True)
+    assert torch.equal(torch.load(tmp_path / "drawn"), Stream(3).normal(50_000))

@@ -1,5 +1,7 @@
 """Interruptions, full disks, damage and several processes."""
 
+import itertools
+import json
 import os
 import signal
 import subprocess
@@ -14,6 +16,7 @@ from workspace import MINE, QUICK, ROOT, contents
 
 import observer_nets
 from observer_nets.runs import Run
+from observer_nets.training.journal import Journal
 
 LONGER = ["--task", "mine.yaml", "--preset", "smoke", "--set", "cnn.images=9000"]
 LONGER += ["--set", "cnn.images_per_depth=2000", "--device", "cpu"]
@@ -28,8 +31,9 @@ def assert_same_weights(first, second):
 
 @pytest.fixture
 def stopping_at_every_write(monkeypatch):
-    """Every checkpoint is due, and each command is stopped just after its third new file."""
-    monkeypatch.setattr("observer_nets.training.journal.SECONDS_BETWEEN_SAVES", 0)
+    """Checkpoints are often due, and each command is stopped just after its third new file."""
+    due = itertools.cycle([True] * 2 + [False] * 21)
+    monkeypatch.setattr(Journal, "is_due", property(lambda _: next(due)))
     replace, written = Path.replace, []
 
     def replace_then_stop(partial, path):
@@ -99,16 +103,27 @@ def test_a_killed_run_is_not_taken_for_a_finished_one(command, number, status):
 
 def test_a_full_disk_gets_a_message_and_the_run_carries_on(command):
     resource = pytest.importorskip("resource")
-    command("train", *LONGER, "--out", "whole")
+    wide = [*LONGER, "--set", "cnn.width=32"]  # so that a checkpoint is the file that does not fit
+    command("train", *wide, "--out", "whole")
     full = subprocess.run(
-        [sys.executable, ROOT / "train.py", *LONGER, "--out", "full"],
+        [sys.executable, ROOT / "train.py", *wide, "--out", "full"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (190_000, 190_000)),
         capture_output=True,
         text=True,
     )
     assert full.returncode == 2 and "cannot write" in full.stderr and "Traceback" not in full.stderr
-    assert command("train", *LONGER, "--out", "full")[0] == 0
+    assert command("train", *wide, "--out", "full")[0] == 0
     assert_same_weights("whole", "full")
+
+
+def test_an_older_versions_unfinished_cnn_is_not_carried_on(command):
+    path = Path("runs/mine/run.json")
+    path.write_text(
+        json.dumps(json.loads(path.read_text()) | {"format_version": 2, "finished": False})
+    )
+    before = contents("runs/mine")
+    assert "older version" in command(*MINE)[2] and contents("runs/mine") == before
+    assert command(*MINE, "--overwrite")[0] == 0
 
 
 def test_divergence_stops_the_run_and_gives_no_figure(command):
@@ -151,7 +166,7 @@ import data_gen
 @data_gen.register
 def recorded(images, generator):
     noise = generator.laplace(0, 4, images.shape)
-    if len(images) > 64:
+    if len(images) == 30:
         with open(f"drawn-{os.environ.get('LOCAL_RANK', 0)}", "a") as file:
             print(noise.flat[0], file=file)
     return images + noise

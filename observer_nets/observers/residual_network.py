@@ -26,13 +26,17 @@ class GatedBlock(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         gate = nn.functional.hardtanh(self.gate(features), -GATE_BOUND, GATE_BOUND)
-        return self.spread(self.value(features) * gate)
+        return features + self.spread(self.value(features) * gate)
 
 
-def _plain_block(width: int) -> nn.Module:
-    closing = nn.Conv2d(width, width, 1, bias=False)
-    nn.init.zeros_(closing.weight)
-    return nn.Sequential(nn.Conv2d(width, width, 3, padding=1), nn.SiLU(), closing)
+class _PlainBlock(nn.Sequential):
+    def __init__(self, width: int) -> None:
+        closing = nn.Conv2d(width, width, 1, bias=False)
+        nn.init.zeros_(closing.weight)
+        super().__init__(nn.Conv2d(width, width, 3, padding=1), nn.SiLU(), closing)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + super().forward(features)
 
 
 class ResidualNetwork(Network):
@@ -50,11 +54,15 @@ class ResidualNetwork(Network):
         width: int,
         units: int,
         gated: bool = False,
+        fine_block: bool = False,
     ) -> None:
-        """Runs of format version 1 have plain blocks, and do not name `gated`."""
-        super().__init__(size, location_count, width=width, units=units, gated=gated)
+        """New networks have both. Stored ones name `gated` from format version 2, and `fine_block`,
+        a block in the stem, from version 3."""
+        super().__init__(
+            size, location_count, width=width, units=units, gated=gated, fine_block=fine_block
+        )
         self.width, self.stride = width, 2 * PATCH
-        self._new_block = GatedBlock if gated else _plain_block
+        self._new_block = GatedBlock if gated else _PlainBlock
         while math.prod(size) > MOST_CELLS * self.stride**2:
             self.stride *= 2
         self.grid = tuple(math.ceil(n / self.stride) for n in size)
@@ -63,8 +71,10 @@ class ResidualNetwork(Network):
         self.register_buffer("pools", torch.zeros(location_count, math.prod(self.grid)))
 
         self.skip = TemplatePath(size, location_count, units)
-        features = 32
+        features = 16 if fine_block else 32
         self.stem = nn.Sequential(nn.Conv2d(PATCH**2, features, 3, padding=1))
+        if fine_block:
+            self.stem.append(GatedBlock(features))
         for _ in range(int(math.log2(self.stride / PATCH))):
             self.stem.extend([nn.SiLU(), nn.Conv2d(features, width, 4, stride=2, padding=1)])
             features = width
@@ -92,9 +102,9 @@ class ResidualNetwork(Network):
         self.pools.copy_((weights / weights.amax(1, keepdim=True)).nan_to_num())
         patches = self._patches(standardised).flatten(0, 2).double()
         variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
-        # Half-way whitening: fine detail is lifted, but does not drown the coarse structure.
-        scales = (variances.clamp(min=1e-6 * variances[-1]) * variances[-1]).pow(-0.25)
-        self.patch_whitener.copy_(directions * scales.nan_to_num(posinf=1))
+        # Fine detail is lifted only a little, since more would drown the coarse structure.
+        scales = 2 * variances[-1].rsqrt() * (variances / variances[-1]).clamp(min=1e-6).pow(-1 / 8)
+        self.patch_whitener.copy_(directions * scales.nan_to_num(1, posinf=1))
 
     def score(self, deviations: Tensor) -> Tensor:
         return self.scores_and_features(deviations)[0]
@@ -110,7 +120,7 @@ class ResidualNetwork(Network):
             hints = (hints @ self.hint[None]).permute(0, 3, 1, 2)
             features = features + self.position.to(features.dtype) + hints
             for block in self.blocks:
-                features = features + block(features)
+                features = block(features)
         features = features.permute(0, 2, 3, 1).flatten(1, 2).to(deviations.dtype)
         return skipped + features.flatten(1) @ self._readout().T + self.bias, features
 

@@ -97,9 +97,9 @@ def _defaults(scale: Scale) -> dict[str, Any]:
         on_device = {
             "images": round(8.6e9 / (pixels + 4000), -3) or 1000,
             "batch": 100 if small else max(8, min(80, 2**22 // pixels)),
-            "width": 48 if small else 32,
-            "depth_step": 1,
-            "max_depth": 5,
+            "width": 32,
+            "depth_step": 2,
+            "max_depth": 7 if small else 5,
             "bfloat16": any(supported() for supported in capabilities),
         }
     else:
@@ -109,8 +109,8 @@ def _defaults(scale: Scale) -> dict[str, Any]:
             "images": round(1.5e11 / (pixels + 8000), -3) or 1000,
             "batch": max(8, min(250, 2**24 // pixels)),
             "width": 64,
-            "depth_step": 2,
-            "max_depth": 10,
+            "depth_step": 3,
+            "max_depth": 9,
             "bfloat16": properties.major >= 8,
         }
     # A CUDA graph can draw from a bank, but not a random number of lumps.
@@ -138,6 +138,7 @@ def _smoke(scale: Scale) -> Mapping[str, Any]:
             "batch": 20,
             "width": 16,
             "first_depth": 1,
+            "depth_step": 1,
             "max_depth": 2,
             "validation_images": max(images // 6, 2 * scale.classes),
             "bank": images // 6 if scale.background and scale.background.costly else 0,

@@ -9,7 +9,7 @@ from observer_nets.training.loop import Lesson
 from observer_nets.training.validation import Verdict
 
 SIGNIFICANT_FALL = 0.01
-DEPTH_SHARE = 0.07  # of the budget, for each depth
+DEPTH_SHARE = 0.05  # of the budget, for each depth; one long last stage learns more than many short
 START_SHARE = 0.5  # of one depth's images, for whatever the family does first
 
 

@@ -117,7 +117,13 @@ class FastFamily(Family):
     def _network(self, units: int) -> ResidualNetwork:
         task, hotelling = self.task, self._hotelling()
         network = ResidualNetwork(
-            task.size, task.location_count, 0, self.settings.width, units, gated=True
+            task.size,
+            task.location_count,
+            0,
+            self.settings.width,
+            units,
+            gated=True,
+            fine_block=True,
         )
         standardised = self._standardise(network, hotelling.mean)
         network.skip.adopt(hotelling, standardised, network.sd)

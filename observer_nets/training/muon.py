@@ -31,10 +31,10 @@ class Muon(torch.optim.Optimizer):
             gradients = _as_matrices([weight.grad for weight in weights])
             momentum = self.state[weights[0]]["momentum"].lerp_(gradients, 1 - MOMENTUM)
             updates = orthogonalise(gradients.lerp_(momentum, MOMENTUM), group["precision"])
-            for weight, update in zip(weights, updates, strict=True):
-                flat = weight.permute(0, 2, 3, 1)
-                change = torch.add(update.reshape(flat.shape), flat, alpha=WEIGHT_DECAY)
-                flat.addcmul_(change, group["lr"], value=-1)
+            matrices = _as_matrices(weights)
+            matrices.addcmul_(updates.add(matrices, alpha=WEIGHT_DECAY), group["lr"], value=-1)
+            filters = [weight.permute(0, 2, 3, 1) for weight in weights]
+            torch._foreach_copy_(filters, matrices.view(-1, *filters[0].shape).unbind())
 
 
 def _as_matrices(weights: list[Tensor]) -> Tensor:

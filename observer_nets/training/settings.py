@@ -58,7 +58,7 @@ class CnnSettings(Settings):
     images_per_depth: Count | None = None
     batch: Annotated[Count, Field(le=10**6)]
     width: Annotated[Count, Field(le=2048)]
-    first_depth: Count = 2
+    first_depth: Count
     depth_step: Count
     max_depth: Annotated[Count, Field(le=200)]
     learning_rate: Positive
@@ -69,10 +69,14 @@ class CnnSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _rate_of_family(cls, values: Any) -> Any:
+    def _dependent_defaults(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        return {"learning_rate": 1e-4 if values.get("family") == "paper" else 3e-3} | values
+        deepest = values.get("max_depth")
+        return {
+            "learning_rate": 1e-4 if values.get("family") == "paper" else 3e-3,
+            "first_depth": deepest if deepest in (1, 2) else 3,
+        } | values
 
     @model_validator(mode="after")
     def _check(self) -> "CnnSettings":
