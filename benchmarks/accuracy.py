@@ -20,7 +20,7 @@ from data_gen import InputError
 from data_gen.backgrounds.lumpy import LumpyBackground
 from data_gen.task_file import built_in_tasks
 from observer_nets import roc
-from observer_nets.devices import choose_device
+from observer_nets.devices import choose_device, fast_cpu
 from observer_nets.evaluation import rate
 from observer_nets.observers import ideal_observer
 from observer_nets.runs import Run
@@ -51,6 +51,7 @@ def figures(runs: list[Run], cases: int, device: torch.device) -> list[str]:
     return [*cells, ", ".join(f"{area.value:.4f}" for area in cnns)]
 
 
+@fast_cpu()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     every_task = [*built_in_tasks(), *map(str, sorted(HERE.glob("tasks/*.yaml")))]
@@ -60,7 +61,6 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the runs")
     options = parser.parse_args()
-    torch.set_flush_denormal(True)
     device = choose_device(options.device)
 
     print("| task | HO | J-CQO | CNN | ideal | CNN − HO | CNN − ideal | each CNN | s | GB |")

@@ -17,6 +17,7 @@ from data_gen import SimulatedTask, Stream, load_task
 from data_gen.backgrounds.lumpy import LumpyBackground
 from data_gen.noise import GaussianNoise
 from observer_nets import load, roc
+from observer_nets.devices import fast_cpu
 from observer_nets.observers.ideal import LumpyIdealObserver
 from observer_nets.observers.ideal.lumpy import AGREEMENT
 from observer_nets.simulation_job import SimulationJob
@@ -94,13 +95,13 @@ def report(variant: str, count: int, runs: Path) -> None:
     print(f"| {variant} |", " | ".join(cells), "|", flush=True)
 
 
+@fast_cpu()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variants", nargs="*", default=list(VARIANTS))
     parser.add_argument("--cases", type=int, default=2000)
     parser.add_argument("--runs", type=Path, default=Path("runs/mcmc-benchmark"))
     options = parser.parse_args()
-    torch.set_flush_denormal(True)
     print(
         "| variant | ALROC | − true start | − CNN | cross-entropy − CNN's | overconfidence "
         "| disagree | s | times faster |\n" + "|---" * 9 + "|"

@@ -22,7 +22,7 @@ import observer_nets
 from data_gen import Stream, Task, load_task
 from data_gen.task_file import find_task
 from observer_nets import roc
-from observer_nets.devices import choose_device
+from observer_nets.devices import choose_device, fast_cpu
 from observer_nets.evaluation import rate
 from observer_nets.observers import PaperNetwork
 from observer_nets.observers.network import cross_entropy
@@ -140,6 +140,7 @@ def plot(curves: dict[str, Curve], title: str, path: Path) -> None:
     figure.savefig(path)
 
 
+@fast_cpu()
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", choices=PAPER_DEPTHS, default="lumpy")
@@ -147,7 +148,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--times", type=float, default=20, help="as long, for the paper's network")
     parser.add_argument("--plot", type=Path, default=Path("race.png"))
     options, device = parser.parse_args(arguments), choose_device()
-    torch.set_flush_denormal(True)
     name, on_cpu = options.task, device.type == "cpu"
     default, recipe = (resolve(find_task(name), p, [], device).cnn for p in ("default", "paper"))
     whole = default.images or 0

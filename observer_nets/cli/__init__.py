@@ -1,6 +1,8 @@
 """The command line: arguments, progress and error messages."""
 
 import argparse
+import atexit
+import gc
 import io
 import shlex
 import signal
@@ -35,6 +37,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     earlier = signal.signal(signal.SIGTERM, _terminate)
     earlier_hook, threading.excepthook = threading.excepthook, _thread_failed
+    # Looking for cycles among torch's modules is a quarter of starting and stopping.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         COMMANDS[options.command].run(options)
     except (InputError, OSError) as error:
@@ -49,6 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, earlier)
         threading.excepthook = earlier_hook
+        gc.set_threshold(*thresholds)
     return 0
 
 

@@ -19,11 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from data_gen import load_task
+    from observer_nets.devices import fast_cpu
     from observer_nets.export import write_images
 
     load_plugins(options)
     task = load_task(options.task, options.overrides)
     if not is_vacant(options.out):
         raise InputError(f"--out: {options.out} is not empty; choose another folder")
-    write_images(task, options.images, options.seed, options.out)
+    with fast_cpu():
+        write_images(task, options.images, options.seed, options.out)
     print(options.out)
