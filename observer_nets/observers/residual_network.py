@@ -10,6 +10,7 @@ from observer_nets.observers.network import Network
 from observer_nets.observers.template_path import TemplatePath
 
 PATCH = 4
+PATCH_VARIANCE = 8.0  # of all its components together, as the stem sees them
 GATE_BOUND = 3.0
 MOST_CELLS = 512  # the stem halves the grid, once at least, until it has no more cells than this
 
@@ -103,8 +104,9 @@ class ResidualNetwork(Network):
         patches = self._patches(standardised).flatten(0, 2).double()
         variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
         # Fine detail is lifted only a little, since more would drown the coarse structure.
-        scales = 2 * variances[-1].rsqrt() * (variances / variances[-1]).clamp(min=1e-6).pow(-1 / 8)
-        self.patch_whitener.copy_(directions * scales.nan_to_num(1, posinf=1))
+        lifts = (variances / variances[-1]).clamp(min=1e-6).pow(-1 / 8)
+        scales = lifts * (PATCH_VARIANCE / (variances * lifts**2).sum()).sqrt()
+        self.patch_whitener.copy_(directions * scales.nan_to_num(1))
 
     def score(self, deviations: Tensor) -> Tensor:
         return self.scores_and_features(deviations)[0]

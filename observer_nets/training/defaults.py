@@ -96,7 +96,9 @@ def _defaults(scale: Scale) -> dict[str, Any]:
         bank, small = min(in_a_gibibyte, 20_000), pixels <= 96**2
         on_device = {
             "images": round(8.6e9 / (pixels + 4000), -3) or 1000,
-            "batch": 100 if small else max(8, min(80, 2**22 // pixels)),
+            "batch": max(80, min(300, 800_000 // pixels))
+            if small
+            else max(8, min(80, 2**22 // pixels)),
             "width": 32,
             "depth_step": 2,
             "max_depth": 7 if small else 5,

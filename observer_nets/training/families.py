@@ -19,7 +19,9 @@ from observer_nets.training.settings import CnnSettings
 
 PIXEL_UNITS = 3
 PIXEL_STAGE_RATE = 0.03
-MUON_RATE_RATIO = 6.0  # Muon's learning rate over Adam's
+# Muon's learning rate over Adam's. Labels alone give a far noisier gradient than backgrounds do,
+# and at the higher rate a faint signal is never found.
+MUON_RATE_RATIO, MUON_RATE_RATIO_ON_LABELS = 6.0, 2.0
 
 
 class Family(ABC):
@@ -139,9 +141,11 @@ class FastFamily(Family):
             if parameter.requires_grad and not any(parameter is weight for weight in filters)
         ]
         rate = self.settings.learning_rate
+        on_labels = not isinstance(objective, BackgroundObjective)
+        ratio = MUON_RATE_RATIO_ON_LABELS if on_labels else MUON_RATE_RATIO
         muon = Muon(
             filters,
-            torch.tensor(MUON_RATE_RATIO * rate, device=self.task.device),
+            torch.tensor(ratio * rate, device=self.task.device),
             torch.bfloat16 if self.settings.bfloat16 else torch.float32,
         )
         optimisers = [muon, self._adam(others, rate, 0.99)]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 MOMENTUM = 0.9
-WEIGHT_DECAY = 0.01
+WEIGHT_DECAY = 0.05  # updates have a fixed size, so only this stops noise from inflating weights
 
 
 class Muon(torch.optim.Optimizer):
