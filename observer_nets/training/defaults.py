@@ -93,9 +93,9 @@ def _defaults(scale: Scale) -> dict[str, Any]:
     in_a_gibibyte = max(16, GIBIBYTE_OF_PIXELS // pixels)
     if device.type == "cpu":
         capabilities = torch.cpu._is_avx512_bf16_supported, torch.cpu._is_amx_tile_supported
-        bank, small = min(in_a_gibibyte, 20_000), pixels <= 96**2
+        bank, validation, small = min(in_a_gibibyte, 20_000), 10_000, pixels <= 96**2
         on_device = {
-            "images": round(8.6e9 / (pixels + 4000), -3) or 1000,
+            "images": round(7.4e9 / (pixels + 4000), -3) or 1000,
             "batch": max(80, min(300, 800_000 // pixels))
             if small
             else max(8, min(80, 2**22 // pixels)),
@@ -106,7 +106,7 @@ def _defaults(scale: Scale) -> dict[str, Any]:
         }
     else:
         properties = torch.cuda.get_device_properties(device)
-        bank = min(properties.total_memory // (16 * pixels), 200_000)
+        bank, validation = min(properties.total_memory // (16 * pixels), 200_000), 20_000
         on_device = {
             "images": round(1.5e11 / (pixels + 8000), -3) or 1000,
             "batch": max(8, min(250, 2**24 // pixels)),
@@ -122,7 +122,7 @@ def _defaults(scale: Scale) -> dict[str, Any]:
         "jcqo": {"channels": min(25, pixels)},
         "cnn": {
             **on_device,
-            "validation_images": max(4000, 20 * classes, min(20_000, in_a_gibibyte)),
+            "validation_images": max(4000, 20 * classes, min(validation, in_a_gibibyte)),
             "bank": bank if banked else 0,
             "bank_parts": 4 if banked else 1,
         },
