@@ -14,6 +14,7 @@ from observer_nets.training import cuda_graph
 from observer_nets.training.crowding import draw_crowded, one_of_each, training_loss
 from observer_nets.training.journal import State
 from observer_nets.training.monitor import Monitor
+from observer_nets.training.recovery import Recovery
 from observer_nets.training.validation import DIVERGED, ValidationSet, Verdict
 
 POINTS_A_CURVE = 4  # validations during one fit, each on this share of the validation images:
@@ -87,28 +88,26 @@ class Trainer:
         if "losses" in state:
             return Verdict(state["losses"], state["area"])
 
-        learn, rates, steps = (
-            self._learn(lesson),
-            lesson.rates(),
-            max(1, round(images / self.batch)),
-        )
+        learn, rates = self._learn(lesson), lesson.rates()
+        steps, recovery = max(1, round(images / self.batch)), Recovery(**state.get("recovery", {}))
         validate_every = min(math.ceil(steps / POINTS_A_CURVE), 1000 + steps // 100)
-        recent, reported = torch.zeros((), device=self.task.device), done
+        recent = state.get("recent", torch.zeros(())).to(self.task.device)
         for crowded, last in ((True, int(lesson.crowded * steps)), (False, steps)):
             step = self._step(functools.partial(self._draw, lesson, crowded), learn)
             while done < last:
                 done += 1
                 for rate, peak in zip(rates, peaks, strict=True):
-                    rate.fill_(peak * lesson.rate((done - 0.5) / steps))
+                    rate.fill_(peak * recovery.pace * lesson.rate((done - 0.5) / steps))
                 recent += step((self.seed, "cnn", self.images_drawn, self._team.rank))
                 self._advance(1)
                 if done % STEPS_A_REPORT == 0 or done == steps:
-                    self._log(name, "training cross-entropy", recent.item() / (done - reported))
-                    recent, reported = recent.zero_(), done
+                    self._report(lesson, name, recent / (1 + (done - 1) % STEPS_A_REPORT), recovery)
+                    recent.zero_()
                 if done % validate_every == 0 and done < steps:
                     self._validate(network, name, INTERIM_SHARE)
                 if journal.is_due:
-                    journal.save(key, {"steps": done, **lesson.state_dict()})
+                    position = {"steps": done, "recent": recent, "recovery": vars(recovery)}
+                    journal.save(key, position | lesson.state_dict())
         verdict = self._validate(network, name, 1.0)
         journal.save(key, {"steps": done, **lesson.state_dict(), **vars(verdict)})
         return verdict
@@ -153,6 +152,13 @@ class Trainer:
     def _advance(self, steps: int) -> None:
         self.images_drawn += steps * self.batch
         self.monitor.advance(steps * self.batch)
+
+    def _report(self, lesson: Lesson, name: str, recent: Tensor, recovery: Recovery) -> None:
+        loss = self._team.from_leader(recent.item)
+        if recovery.undoes(loss, self.task.location_count + 1, lesson.optimisers):
+            self.monitor.note(f"CNN {name} diverged: going back, at half the learning rate")
+        else:
+            self._log(name, "training cross-entropy", loss)
 
     def _validate(self, network: Network, name: str, share: float) -> Verdict:
         verdict = self.judge(network, share)
