@@ -69,7 +69,7 @@ def test_the_cnn_nears_the_ideal_observer_in_laplacian_noise(workshop):
 
 def test_the_cnn_sees_a_signal_to_which_linear_observers_are_blind(workshop):
     task = small_task(signal={"kind": "speckle", "amplitude": 2, "width": 2, "correlation": 1.5})
-    shop = workshop(task, images=60_000)
+    shop = workshop(task, images=150_000)
     area = areas(task, cnn=shop.train("cnn")[0], jcqo=shop.train("jcqo")[0])
     assert area["jcqo"].value > 0.5
     assert area["jcqo"].value - area["cnn"].value < 0.03
