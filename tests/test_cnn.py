@@ -220,3 +220,14 @@ def test_the_paper_preset_is_the_published_recipe(name, per_class, bank):
 def test_the_search_starts_no_deeper_than_it_may_go(deepest, first):
     cnn = resolve(find_task("bke"), "default", [f"cnn.max_depth={deepest}"], CPU).cnn
     assert cnn.first_depth == first
+
+
+def test_a_short_budget_still_fits_the_per_pixel_stage(workshop):
+    task = small_task(
+        signal={"kind": "gaussian", "amplitude": 0.7, "width": 2.5},
+        noise={"kind": "laplacian", "sd": 2},
+    )
+    shop = workshop(task, images=20_000, batch=50)
+    area = areas(task, cnn=shop.train("cnn")[0], ho=shop.train("ho")[0], ideal=ideal_observer(task))
+    gain, possible = (area[name].value - area["ho"].value for name in ("cnn", "ideal"))
+    assert gain > 0.8 * possible

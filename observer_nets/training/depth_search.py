@@ -11,6 +11,7 @@ from observer_nets.training.validation import Verdict
 SIGNIFICANT_FALL = 0.01
 DEPTH_SHARE = 0.05  # of the budget, for each depth; one long last stage learns more than many short
 START_SHARE = 0.5  # of one depth's images, for whatever the family does first
+START_STEPS, MOST_START_SHARE = 96, 0.2  # but it gets these steps, within this share of the budget
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class DepthSearch:
         """The network with the lowest validation cross-entropy, and a record of the search."""
         if self.budget:
             self.monitor.begin("CNN", self.budget)
-        lesson = self.family.start(round(START_SHARE * self.images_per_depth))
+        least = min(START_STEPS * self.trainer.batch, MOST_START_SHARE * self._images_left())
+        lesson = self.family.start(round(max(least, START_SHARE * self.images_per_depth)))
         if lesson:
             verdict = self.trainer.judge(lesson.objective.network)
             self._add(Stage("start", lesson, verdict, self.trainer.images_drawn), None)
