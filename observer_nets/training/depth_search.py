@@ -41,7 +41,7 @@ class DepthSearch:
         """The network with the lowest validation cross-entropy, and a record of the search."""
         if self.budget:
             self.monitor.begin("CNN", self.budget)
-        least = min(START_STEPS * self.trainer.batch, MOST_START_SHARE * self._images_left())
+        least = min(START_STEPS * self.settings.batch, MOST_START_SHARE * self._images_left())
         lesson = self.family.start(round(max(least, START_SHARE * self.images_per_depth)))
         if lesson:
             verdict = self.trainer.judge(lesson.objective.network)
