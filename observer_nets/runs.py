@@ -17,9 +17,10 @@ from data_gen import InputError, SimulatedTask, load_task
 from data_gen.settings import Settings, as_yaml, read_yaml, validate
 from data_gen.task_file import file_entries
 from observer_nets import __version__
+from observer_nets.manifest import replace_files
 from observer_nets.observers import STORED_AS, UNTRAINED, Observer
 from observer_nets.observers.linear_recipes import LinearSettings
-from observer_nets.storage import PARTIAL, digest, evaluation_files, replacing
+from observer_nets.storage import PARTIAL, digest, replacing
 from observer_nets.stored_files import Versioned, load_tensors, opening, save_tensors
 
 FORMAT_VERSION = 3  # each version only adds files and settings, so older runs are read as they are
@@ -163,8 +164,8 @@ class Run:
         run._forget_checkpoints()
         run._write_record()
         if earlier:
-            ours = evaluation_files(folder)
-            ours |= {
+            replace_files(folder, {})
+            ours = {
                 name + end for name in earlier.record.observers for end in (".pt", "-scores.pt")
             }
             ours |= {TESTED, REGIONS} if (folder / TESTED).exists() else set()

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from data_gen.errors import InputError
 
-LOCK, PARTIAL, FIGURES = ".lock", ".partial-", "evaluation.json"
+LOCK, PARTIAL = ".lock", ".partial-"
 
 
 @contextlib.contextmanager
@@ -44,16 +43,6 @@ def is_vacant(folder: Path) -> bool:
     """Whether a folder is missing, or holds only what a killed process leaves behind."""
     leftovers = (path.name.startswith((LOCK, PARTIAL)) for path in folder.glob("*"))
     return not folder.is_file() and all(leftovers)
-
-
-def evaluation_files(folder: Path) -> set[str]:
-    """The files in a folder that the last evaluation there wrote."""
-    try:
-        record = json.loads((folder / FIGURES).read_bytes())
-        listed = record.get("files", ["lroc.png", "ratings.csv"]) if record["runs"] else []
-        return {FIGURES, *listed} & {path.name for path in folder.iterdir()}
-    except (OSError, ValueError, LookupError, AttributeError, TypeError):
-        return set()
 
 
 def folder_name(*parts: str) -> str:

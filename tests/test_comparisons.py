@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import torch
 from scipy import stats
-from workspace import QUICK, contents
+from workspace import QUICK, ROOT, contents
 
 from observer_nets import evaluation
 
@@ -151,6 +151,39 @@ def test_an_evaluation_replaces_only_its_own_files(command, figures):
     assert status == 2 and "ratings.csv" in message and contents("mine") == before
     figures("runs/mine/ratings.csv", "--out", "runs/mine")
     assert Path("runs/mine/ratings.csv").exists()
+
+
+def test_a_saved_json_output_does_not_make_the_files_beside_it_ours(command, figures):
+    for name in ("ratings.csv", "second.csv"):
+        Path(name).write_text("case,truth,rating\n1,0,1\n2,0,3\n3,1,2\n4,1,5\n")
+    Path("evaluation.json").write_text(json.dumps(figures("ratings.csv")))
+    before = contents(".")
+    status, _, message = command("evaluate", "second.csv", "--out", ".")
+    assert status == 2 and "evaluation.json" in message and contents(".") == before
+
+
+@pytest.mark.parametrize("name", ["ratings.csv", "evaluation.json"])
+def test_an_edited_file_is_neither_replaced_nor_removed(command, figures, name):
+    figures("--cases", 40)
+    path = Path("runs/mine", name)
+    path.write_text(edited := path.read_text() + "\n")
+    status, _, message = command("evaluate", "--cases", 40)
+    assert status == 2 and f"{name} is not from an evaluation, or was changed" in message
+    assert command(*HO, "--out", "runs/mine", "--overwrite")[0] == 0
+    assert [p.name for p in path.parent.glob("*") if p.stem in ("ratings", "evaluation")] == [name]
+    assert path.read_text() == edited
+
+
+@pytest.mark.parametrize("version", [1, 3])
+def test_the_files_of_an_earlier_release_are_moved_aside(command, version):
+    folder = shutil.copytree(ROOT / f"tests/stored_runs/version-{version}-fast", Path("old"))
+    (folder / "ratings.csv").write_text("perhaps edited")
+    earlier = (folder / "evaluation.json").read_bytes()
+    status, _, message = command("evaluate", folder, "--cases", 40, "--no-report")
+    assert status == 0 and "old/earlier-evaluation-1" in message
+    assert (folder / "earlier-evaluation-1/ratings.csv").read_text() == "perhaps edited"
+    assert (folder / "earlier-evaluation-1/evaluation.json").read_bytes() == earlier
+    assert "Moved" not in command("evaluate", folder, "--cases", 40, "--no-report")[2]
 
 
 @pytest.mark.parametrize(

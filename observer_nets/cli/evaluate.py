@@ -105,7 +105,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     from observer_nets.analysis.summary import summarise
     from observer_nets.analysis.system import Questions
-    from observer_nets.report.folder import FIGURES, PAGE, check_free, write_evaluation
+    from observer_nets.report.folder import EVALUATION, PAGE, check_free, write_evaluation
 
     sources = _named(options.sources or [_newest()])
     tables = {name: path for name, path in sources.items() if path.is_file()}
@@ -132,7 +132,7 @@ def run(options: argparse.Namespace) -> None:
         out, systems, summary, options.command_line, options.posteriors, not options.no_report,
         list(tables.values()),
     )  # fmt: skip
-    print(f"Wrote {out / (FIGURES if options.no_report else PAGE)}", file=sys.stderr)
+    print(f"Wrote {out / (EVALUATION if options.no_report else PAGE)}", file=sys.stderr)
 
 
 def _is_given(value: object) -> bool:

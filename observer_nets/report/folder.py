@@ -12,7 +12,7 @@ from data_gen.errors import InputError
 from observer_nets.analysis.conclusion import Plain
 from observer_nets.analysis.ratings_file import write_posteriors, write_ratings
 from observer_nets.analysis.system import System
-from observer_nets.storage import FIGURES, evaluation_files, replacing
+from observer_nets.manifest import EVALUATION, replace_files, unchanged_files, undigested_files
 
 PAGE = "report.html"
 PLOTS = r"(l?roc|sweep|differences|calibration|depth-search)\.(png|pdf)"
@@ -24,11 +24,14 @@ def check_free(folder: Path, with_tables: bool) -> None:
     """Refuse, before any long work, a folder in which a file of the user's could be replaced."""
     if folder.is_file():
         raise InputError(f"--out: {folder} is a file")
-    ours = evaluation_files(folder)
-    names = "|".join([PAGE, FIGURES, PLOTS, *([TABLES] if with_tables else [])])
+    ours = {*unchanged_files(folder), *undigested_files(folder)}
+    names = "|".join([PAGE, EVALUATION, PLOTS, *([TABLES] if with_tables else [])])
     for path in folder.glob("*"):
         if re.fullmatch(names, path.name, re.IGNORECASE) and path.name not in ours:
-            raise InputError(f"{path} is not from an evaluation: move it, or choose another --out")
+            raise InputError(
+                f"{path} is not from an evaluation, or was changed since: move it, or choose "
+                "another --out"
+            )
 
 
 def write_evaluation(
@@ -52,16 +55,11 @@ def write_evaluation(
     read = {path.name for path in sources if path.resolve().parent == folder.resolve()}
     if clash := read & set(writers):
         raise InputError(f"{folder / min(clash)} would be replaced: choose another --out")
+    check_free(folder, with_tables=any(name.endswith(".csv") for name in writers))
+    record = json.dumps({**summary, "command": command, "files": sorted(writers)}, indent=2)
+    writers[EVALUATION] = lambda path: path.write_text(record + "\n", encoding="utf-8")
     folder.mkdir(parents=True, exist_ok=True)
-    earlier = evaluation_files(folder)
-    for name in earlier - read - {FIGURES}:
-        (folder / name).unlink(missing_ok=True)
-    record = {**summary, "command": command, "files": sorted({*writers, *(earlier & read)})}
-    with replacing(folder / FIGURES) as partial:
-        partial.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
-    for name, write in writers.items():
-        with replacing(folder / name) as partial:
-            write(partial)
+    replace_files(folder, writers, keep=read)
 
 
 def _report(systems: Sequence[System], summary: Plain, command: str) -> Writers:
