@@ -16,14 +16,14 @@ from pathlib import Path
 import torch
 from measuring import Cost, command_cost, program
 
-from data_gen import InputError
+from data_gen import InputError, load_task
 from data_gen.backgrounds.lumpy import LumpyBackground
 from data_gen.task_file import built_in_tasks
 from observer_nets import roc
 from observer_nets.devices import choose_device, fast_cpu
 from observer_nets.evaluation import rate
 from observer_nets.observers import ideal_observer
-from observer_nets.runs import Run
+from observer_nets.runs.run import Run
 
 HERE = Path(__file__).parent
 
@@ -35,7 +35,7 @@ def train(task: str, folder: Path, seed: int, device: str) -> Cost:
 
 def figures(runs: list[Run], cases: int, device: torch.device) -> list[str]:
     """ALROC, which with one location is the AUC: HO, J-CQO, CNN, ideal, two gaps, and each CNN."""
-    task = runs[0].task()
+    task = load_task(runs[0].folder / "settings.yaml")
     observers = {name: runs[0].observer(name).to(device) for name in ("ho", "jcqo")}
     observers |= {f"cnn{run.record.seed}": run.observer("cnn").to(device) for run in runs}
     if not isinstance(task.background, LumpyBackground):  # which benchmarks/mcmc.py measures

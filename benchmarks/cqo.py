@@ -127,7 +127,10 @@ def speed(_: torch.device) -> None:
     )
 
     identity: Tensor = torch.eye(2500, dtype=torch.float64).view(-1, 50, 50)
-    dense = [(task.covariance(label) @ identity).flatten(1).numpy() for label in (1, 0)]
+    dense = [
+        (ClassStatistics.of(task).covariance(label) @ identity).flatten(1).numpy()
+        for label in (1, 0)
+    ]
     eigh = timed(functools.partial(scipy.linalg.eigh, *dense), 3)
     whole = timed(lambda: learn_channels(classes, DEFAULTS), 9)
     print(f"scipy.linalg.eigh: {eigh:.2f} s, against {whole:.3f} s: {eigh / whole:.1f} times")

@@ -14,21 +14,15 @@ from backgrounds import plain_image
 from mcmc import cases_with_lumps, paper_method
 from measuring import Work
 
+import observer_nets as on
 from data_gen import SimulatedTask, Stream, load_task
-from data_gen.files.collection import Collection, ImageSettings
-from data_gen.files.image_set import ImageSet
-from data_gen.files.stack import Stack
-from data_gen.task_file import find_task
+from data_gen.io.image_set import ImageSet
+from data_gen.io.stack import Stack
 from observer_nets import roc
 from observer_nets.devices import choose_device
 from observer_nets.evaluation import rate
 from observer_nets.observers import PaperNetwork, ideal_observer
-from observer_nets.observers.linear_recipes import LinearSettings
 from observer_nets.observers.network import cross_entropy
-from observer_nets.training.defaults import resolve
-from observer_nets.training.linear_from_images import fit_linear
-from observer_nets.training.monitor import Monitor
-from observer_nets.training.simulation_workshop import SimulationWorkshop
 
 Setting = tuple[str, list[str]]  # a task and its overrides
 
@@ -36,12 +30,6 @@ Setting = tuple[str, list[str]]  # a task and its overrides
 def _task(setting: Setting) -> SimulatedTask:
     torch.set_flush_denormal(True)
     return load_task(*setting, choose_device())
-
-
-def _workshop(setting: Setting, *more: str) -> SimulationWorkshop:
-    device = _task(setting).device
-    settings = resolve(find_task(setting[0]), "default", [*setting[1], *more], device)
-    return SimulationWorkshop(settings, 0, device, Monitor())
 
 
 def _finished(work: Work) -> Work:
@@ -82,19 +70,21 @@ def simulate_plainly(setting: Setting, count: int) -> Work:
     draw = (
         field if task.settings.signal.kind == "speckle" else backgrounds.get(model.kind, lambda: 0)
     )
-    level, measure = task.mean(0).numpy(), noises.get(noise, lambda mean: mean)
+    level, measure = task.moments()[0][0].numpy(), noises.get(noise, lambda mean: mean)
     return lambda: [measure(level + draw()).sum() for _ in range(count)]
 
 
 def fit(setting: Setting, name: str, *more: str) -> Work:
-    return _finished(lambda: _workshop(setting, *more).train(name))
+    return _finished(
+        lambda: on.fit(name, setting[0], overrides=[*setting[1], *more], progress=False)
+    )
 
 
 def fit_densely(setting: Setting, name: str) -> Work:
     """With the covariance matrices given: a Cholesky solve, or one location's eigenvectors."""
     task = load_task(*setting)
     units = torch.eye(task.size[0] * task.size[1], dtype=torch.float64).view(-1, *task.size)
-    absent, present = ((task.covariance(label) @ units).flatten(1).numpy() for label in (0, 1))
+    absent, present = ((task.moments()[1][label] @ units).flatten(1).numpy() for label in (0, 1))
     if name == "ho":
         return lambda: scipy.linalg.solve(absent, task.signals().flatten(1).T, assume_a="pos")
     return lambda: scipy.linalg.eigh(present, absent)
@@ -118,8 +108,8 @@ def paper_network(setting: Setting, count: int, learn: bool) -> Work:
 
 
 def score(setting: Setting, count: int) -> Work:
-    workshop = _workshop(setting, "cnn.images=400", "cnn.validation_images=600", "cnn.bank=0")
-    network: Any = workshop.train("cnn")[0]
+    short = [*setting[1], "cnn.images=400", "cnn.validation_images=600", "cnn.bank=0"]
+    network: Any = on.fit("cnn", setting[0], overrides=short, progress=False)
     network.grow_to(max(4, network.depth))
     return lambda: rate(load_task(*setting), {"cnn": network}, count)
 
@@ -163,8 +153,8 @@ def read_plainly(load: Callable[[Path], np.ndarray], path: Path) -> Work:
 
 
 def cho(folder: Path) -> Work:
-    settings = ImageSettings(absent=f"{folder}/absent.npy", present=f"{folder}/present.npy")
-    return lambda: fit_linear("cho-dog", Collection(settings), LinearSettings())
+    files = {side: folder / f"{side}.npy" for side in ("absent", "present")}
+    return lambda: on.assess(files, ["cho-dog"], progress=False)
 
 
 def cho_plainly(folder: Path) -> Work:

@@ -7,32 +7,23 @@ fewer trials.
 """
 
 import argparse
-import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.special import ndtr
 
-from data_gen import SimulatedTask
-from data_gen.files.collection import Collection, ImageSettings
-from data_gen.task_file import task_from
-from observer_nets import roc
-from observer_nets.export import write_images
+import observer_nets as on
+from data_gen import SimulatedTask, load_task
 from observer_nets.observers import ClassStatistics, HotellingObserver
-from observer_nets.observers.linear_recipes import LINEAR
-from observer_nets.training.defaults import resolve_for_images
-from observer_nets.training.image_workshop import cross_validate
-from observer_nets.training.monitor import Monitor
 
-CPU = torch.device("cpu")
+LINEAR = ("cho-lg", "cho-dog", "cho-gabor", "npw", "npwe")
 EVERY_NTH_TRIAL = dict.fromkeys(LINEAR, 1) | {"ho": 4, "eigen-cqo": 20, "jcqo": 20, "cnn": 40}
 SMALL_CNN = ["cnn.width=16", "cnn.max_depth=2", "cnn.images=1500", "jcqo.channels=2"]
 
 
 def task_with(amplitude: float) -> SimulatedTask:
-    return task_from(
+    return load_task(
         {
             "size": 24,
             "background": {"kind": "texture", "mean": 100, "sd": 0.7, "correlation": 2},
@@ -47,20 +38,14 @@ def trial(amplitude: float, count: int, seed: int) -> dict[str, tuple[float, flo
     """Each observer's AUC and the ends of its interval."""
     torch.set_num_threads(1)
     results = {}
-    with tempfile.TemporaryDirectory() as folder:
-        write_images(task_with(amplitude), count, seed, Path(folder))
-        files = {"absent": f"{folder}/absent.npy", "present": f"{folder}/present.npy"}
-        images = Collection(ImageSettings.model_validate(files))
-        settings = resolve_for_images({"images": files}, images, "default", SMALL_CNN, CPU)
-        truth = images.labels[images.tested]
-        folds = images.folds if images.fold_count > 1 else None
-        for name in (name for name, nth in EVERY_NTH_TRIAL.items() if seed % nth == 0):
-            _, record, scores = cross_validate(name, images, settings, seed, CPU, Monitor())
-            area = roc.auc(roc.Ratings(truth, scores[:, 0], truth, scores[:, 0], fold=folds))
-            results[name] = (area.value, *area.ci)
-            if "bias_corrected" in record:
-                exact = roc.HotellingEstimate(**record["bias_corrected"])
-                results[f"{name}, exact"] = (exact.unbiased_auc, *exact.interval())
+    images, labels = task_with(amplitude).sample(2 * count, seed)
+    names = [name for name, nth in EVERY_NTH_TRIAL.items() if seed % nth == 0]
+    sides = {"absent": images[labels == 0], "present": images[labels == 1]}
+    found = on.assess(sides, names, overrides=SMALL_CNN, seed=seed, progress=False)
+    for name, result in found.runs[0].observers.items():
+        results[name] = (result.figures()["auc"].value, *result.figures()["auc"].ci)
+        if exact := result.bias_corrected:
+            results[f"{name}, exact"] = (exact.auc.value, *exact.auc.ci)
     return results
 
 

@@ -13,14 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen import SimulatedTask, Stream, load_task
+from data_gen import ClassStatistics, SimulatedTask, Stream, load_task
 from data_gen.backgrounds.lumpy import LumpyBackground
-from data_gen.noise import GaussianNoise
+from data_gen.imaging.noise import GaussianNoise
 from observer_nets import load, roc
 from observer_nets.devices import fast_cpu
 from observer_nets.observers.ideal import LumpyIdealObserver
 from observer_nets.observers.ideal.lumpy import AGREEMENT
-from observer_nets.simulation_job import SimulationJob
+from observer_nets.runs.plan import Plan
 
 VARIANTS = {"default": [], "20-lumps": ["background.lumps=20"], "half-noise": ["noise.sd=10"]}
 PAPER_STEPS, PAPER_IMAGES = 200_000, 3
@@ -30,7 +30,7 @@ def cases_with_lumps(task: SimulatedTask, count: int) -> tuple[Tensor, Tensor, l
     assert isinstance(task.background, LumpyBackground)
     stream, labels = Stream(0, "test", "with lumps"), task.labels(0, count)
     centres, used = task.background.draw_lumps(task.grid, count, stream)
-    signals = torch.nn.functional.pad(task.signals(), (0, 0, 0, 0, 1, 0)).float()
+    signals = torch.nn.functional.pad(ClassStatistics.of(task).signals, (0, 0, 0, 0, 1, 0)).float()
     noiseless = task.background.render(task.grid, centres, used) + signals[labels]
     starts = [own[: int(n)].numpy() for own, n in zip(centres, used, strict=True)]
     return task.noise.measure(noiseless, stream), labels, starts
@@ -44,7 +44,7 @@ def paper_method(
     assert isinstance(model, LumpyBackground) and isinstance(task.noise, GaussianNoise)
     squared_width, noise = model.width**2 + imaging.width**2, task.noise.sd**2
     peak = model.amplitude * imaging.height * model.width**2 / squared_width
-    signals = task.signals().flatten(1).numpy()
+    signals = ClassStatistics.of(task).signals.flatten(1).numpy()
     rows, columns = np.indices(task.size).reshape(2, -1)
     generator, energies = np.random.default_rng(0), (signals**2).sum(1) / 2
 
@@ -66,7 +66,7 @@ def paper_method(
 
 
 def report(variant: str, count: int, runs: Path) -> None:
-    SimulationJob("lumpy", ["cnn"], overrides=VARIANTS[variant]).run(runs / variant)
+    Plan("lumpy", ["cnn"], overrides=VARIANTS[variant]).run(runs / variant)
     task = load_task("lumpy", VARIANTS[variant])
     images, labels, starts = cases_with_lumps(task, count)
     observer = LumpyIdealObserver(task)

@@ -20,19 +20,17 @@ from torch import Tensor, nn
 
 import observer_nets
 from data_gen import Stream, Task, load_task
-from data_gen.task_file import find_task
 from observer_nets import roc
 from observer_nets.devices import choose_device, fast_cpu
 from observer_nets.evaluation import rate
 from observer_nets.observers import PaperNetwork
 from observer_nets.observers.network import cross_entropy
 from observer_nets.report.styles import line_style
-from observer_nets.training.defaults import resolve
-from observer_nets.training.families import PaperFamily
-from observer_nets.training.loop import Trainer
-from observer_nets.training.monitor import Monitor
+from observer_nets.training.cnn.families import PaperFamily
+from observer_nets.training.cnn.loop import Trainer
+from observer_nets.training.context import Context
+from observer_nets.training.defaults import prepare
 from observer_nets.training.settings import CnnSettings
-from observer_nets.training.validation import ValidationSet
 
 PAPER_DEPTHS = {"lumpy": 11, "clb": 7, "bke": 5}
 PAPER_STEPS = 500_000
@@ -113,13 +111,13 @@ def paper(
 
 def preset_step(name: str, recipe: CnnSettings, device: torch.device) -> float:
     """Seconds a step, simulation included, from two fits that differ only in their length."""
-    task = load_task(name, device=device)
-    trainer = Trainer(task, recipe.batch, 0, ValidationSet(task, 20, 0), Monitor())
-    family = PaperFamily(trainer, recipe, lambda: None)  # type: ignore[arg-type, return-value]
+    task, settings = prepare(name, "paper", ["cnn.validation_images=20"], device)
+    trainer = Trainer(Context(task, settings), task)
+    family = PaperFamily(trainer)
 
     def fit(steps: int) -> float:
-        lesson = family.deepen(None, PAPER_DEPTHS[name])
-        return timed(device, lambda: trainer.fit(lesson, steps * recipe.batch, ""))
+        stage = family.deepen(None, PAPER_DEPTHS[name])
+        return timed(device, lambda: trainer.fit(stage, steps * recipe.batch, ""))
 
     if device.type == "cpu":
         return fit(2) / 2
@@ -149,7 +147,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--plot", type=Path, default=Path("race.png"))
     options, device = parser.parse_args(arguments), choose_device()
     name, on_cpu = options.task, device.type == "cpu"
-    default, recipe = (resolve(find_task(name), p, [], device).cnn for p in ("default", "paper"))
+    default, recipe = (prepare(name, p, [], device)[1].cnn for p in ("default", "paper"))
     whole = default.images or 0
     # The whole budget takes about four minutes on two cores, or one on a GPU.
     short = int(whole * (options.seconds - 4) / (240 if on_cpu else 60))

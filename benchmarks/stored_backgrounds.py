@@ -14,7 +14,8 @@ import numpy as np
 import observer_nets
 from data_gen import Stream, load_task
 from observer_nets import roc
-from observer_nets.evaluation import Scorer, rate
+from observer_nets.evaluation import rate
+from observer_nets.observers.scoring import Scorer
 
 
 def main() -> None:

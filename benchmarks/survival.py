@@ -18,14 +18,13 @@ import torch
 from measuring import program
 
 import observer_nets
-from data_gen.task_file import find_task
-from observer_nets.training.defaults import resolve
+from observer_nets.training.defaults import prepare
 
 SMALL = ["size=16", "locations=[[3, 3], [3, 12], [12, 8]]", "background.lumps=2", "cnn.width=8"]
 KILLS = 20
 OFTEN = (
     "import sys, lightning.fabric; from observer_nets import cli, planning, training;"
-    "training.journal.SECONDS_BETWEEN_SAVES = 0.5; print(flush=True); sys.exit(cli.main())"
+    "training.checkpoints.SECONDS_BETWEEN_SAVES = 0.5; print(flush=True); sys.exit(cli.main())"
 )
 
 
@@ -57,7 +56,7 @@ def kills(scratch: Path) -> None:
 
 def memory(scratch: Path) -> None:
     """Ten times the images of the default budget of lumpy."""
-    default = resolve(find_task("lumpy"), "default", [], torch.device("cpu")).cnn.images or 0
+    default = prepare("lumpy", "default", [], torch.device("cpu"))[1].cnn.images or 0
     command = program(*options(scratch / "long", f"cnn.images={10 * default}", "cnn.batch=400"))
     process, sizes = psutil.Popen(command, stderr=subprocess.DEVNULL), []
     while process.poll() is None:

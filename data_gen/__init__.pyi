@@ -1,5 +1,9 @@
+from .backgrounds import Background as Background
 from .covariance import Covariance as Covariance
 from .errors import InputError as InputError
+from .grid import Grid as Grid
+from .imaging import Stage as Stage
+from .moments import ClassStatistics as ClassStatistics
 from .plugins import register as register
 from .simulation import SimulatedTask as SimulatedTask
 from .simulation import TaskSettings as TaskSettings

@@ -2,19 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from data_gen.axes import Size, along_axes
+
 
 class Covariance(ABC):
-    """A symmetric operator K. Sums, differences and multiples are covariances too."""
+    """A symmetric operator K. Sums, differences and multiples are covariances too.
+
+    Example:
+        >>> statistics = data_gen.ClassStatistics.of(data_gen.load_task("lumpy"))
+        >>> (statistics.absent @ statistics.signals).shape
+        torch.Size([9, 64, 64])
+    """
 
     @abstractmethod
     def __matmul__(self, images: Tensor) -> Tensor:
-        """K times each image of a float64 batch [N, H, W]."""
+        """K times each image of a float64 batch [N, *size]."""
 
     def terms(self) -> dict["Covariance", float]:
         return {self: 1.0}
@@ -53,7 +59,7 @@ class Solvable(Covariance):
     """A covariance whose eigenvectors are known, which gives a solve and a determinant."""
 
     @abstractmethod
-    def eigenvalues(self, size: tuple[int, int]) -> Tensor:
+    def eigenvalues(self, size: Size) -> Tensor:
         """One for each pixel of an image of this size."""
 
     @abstractmethod
@@ -77,7 +83,7 @@ class Diagonal(Solvable):
     def __init__(self, variances: Tensor) -> None:
         self.variances = variances
 
-    def eigenvalues(self, size: tuple[int, int]) -> Tensor:
+    def eigenvalues(self, size: Size) -> Tensor:
         return self.variances.expand(size)
 
     def power(self, images: Tensor, exponent: float) -> Tensor:
@@ -90,15 +96,14 @@ class Circulant(Solvable):
     def __init__(self, spectrum: Tensor) -> None:
         self.spectrum = spectrum
 
-    def eigenvalues(self, size: tuple[int, int]) -> Tensor:
+    def eigenvalues(self, size: Size) -> Tensor:
         return torch.cat([self.spectrum, self.spectrum[:, 1 : (size[1] + 1) // 2]], 1)
 
     def power(self, images: Tensor, exponent: float) -> Tensor:
-        gain, results = self.spectrum**exponent, torch.empty_like(images)
-        size, chunk = images.shape[1:], cache_sized(images[0].numel(), images.device)
-        for part, result in zip(images.split(chunk), results.split(chunk), strict=True):
-            result.copy_(torch.fft.irfft2(torch.fft.rfft2(part).mul_(gain), size))
-        return results
+        gain, size = self.spectrum**exponent, images.shape[1:]
+        parts = images.split(cache_sized(images[0].numel(), images.device))
+        filtered = [torch.fft.irfft2(torch.fft.rfft2(part).mul_(gain), size) for part in parts]
+        return torch.cat(filtered)
 
 
 def cache_sized(pixels: int, device: torch.device) -> int:
@@ -106,9 +111,9 @@ def cache_sized(pixels: int, device: torch.device) -> int:
     return max(1, (2**18 if device.type == "cpu" else 2**25) // pixels)
 
 
-def separable_filter(images: Tensor, gain: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+def separable_filter(images: Tensor, gain: Tensor, *bases: Tensor) -> Tensor:
     """Multiply by a gain each coefficient in a basis, given as one orthonormal matrix an axis."""
-    return rows.T @ ((rows @ images @ columns.T).mul_(gain) @ columns)
+    return along_axes(along_axes(images, bases).mul_(gain), [basis.T for basis in bases])
 
 
 class Separable(Covariance):
@@ -119,48 +124,3 @@ class Separable(Covariance):
 
     def __matmul__(self, images: Tensor) -> Tensor:
         return self.rows @ images @ self.columns
-
-
-class Images(Protocol):
-    """A tensor of images, or anything else that gives copies of chosen ones."""
-
-    def __getitem__(self, rows: Tensor) -> Tensor: ...
-
-
-class ImageStack:
-    """Some rows of a stack of images, brought to a device in minibatches and never copied whole."""
-
-    def __init__(self, images: Images, rows: Tensor, device: torch.device) -> None:
-        self._images, self._rows, self._device = images, rows, device
-        self._pixels = images[rows[:1]].numel()
-        total = sum(batch.sum(0, dtype=torch.float64) for batch in self._batches())
-        self.mean = torch.as_tensor(total) / len(rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def deviations(self) -> Iterator[Tensor]:
-        mean = self.mean.float()
-        return (batch.sub_(mean) for batch in self._batches())
-
-    def _batches(self) -> Iterator[Tensor]:
-        pixels = 2**20 if self._device.type == "cpu" else 2**26
-        for rows in self._rows.split(max(32, pixels // self._pixels)):
-            if isinstance(self._images, Tensor):  # several times faster than indexing
-                batch = self._images.index_select(0, rows.to(self._images.device))
-            else:
-                batch = self._images[rows]
-            yield batch.to(self._device, torch.float32)
-
-
-class SampleCovariance(Covariance):
-    """The unbiased covariance of a stack of images."""
-
-    def __init__(self, stack: ImageStack) -> None:
-        self.stack = stack
-
-    def __matmul__(self, images: Tensor) -> Tensor:
-        flat, total = images.flatten(1).float(), torch.zeros_like(images).flatten(1)
-        for batch in self.stack.deviations():
-            total += (flat @ batch.flatten(1).T) @ batch.flatten(1)
-        return total.view(images.shape) / (len(self.stack) - 1)

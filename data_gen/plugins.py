@@ -1,16 +1,20 @@
-"""Users' own functions as models. A task file can only name one that is already registered."""
+"""Users' own functions, called safely. A task file can only name one that is already registered."""
 
+import contextlib
+import random
+import reprlib
 import runpy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
-from data_gen.errors import InputError
+from data_gen.axes import Size, without_channel
+from data_gen.errors import InputError, require
 from data_gen.settings import Settings
 from data_gen.streams import Stream
 
@@ -18,49 +22,133 @@ F = TypeVar("F", bound=Callable[..., Any])
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
-def register(function: F) -> F:
-    """Let task files use a function, by its name, in a section with `kind: function`.
+def register(function: F, name: str | None = None) -> F:
+    """Let task files use a function or module, in a section with `kind: function` and its name.
 
-    A background is f(count, size, generator, **options) and noise is f(images, generator,
-    **options). Both return an array [count, H, W], drawn with that NumPy generator alone.
+    Args:
+        function: A background f(count, size, generator, **options), noise f(images, generator,
+            **options), or a processing step f(images, **options). The first two draw from that
+            NumPy generator and return an array; the last takes and returns a tensor.
+        name: By default the function's own, or a module's class name.
+
+    Example:
+        >>> @data_gen.register
+        ... def rectify(images):
+        ...     return images.clamp(min=0)
+        >>> task = data_gen.load_task("ct", ["processing=[{kind: function, name: rectify}]"])
+        >>> task.sample(4).images.min()
+        tensor(0.)
     """
-    _FUNCTIONS[function.__name__] = function
+    require(callable(function), "function", "a function or a torch module", function)
+    _FUNCTIONS[name or name_of(function)] = function
     return function
+
+
+def name_of(thing: object) -> str:
+    return getattr(thing, "__name__", type(thing).__name__)
 
 
 def load_plugin(path: Path) -> None:
     """Run a Python file, which the user has asked for by name."""
     if not path.is_file():
-        raise InputError(f"--plugin: there is no file {path}")
+        raise InputError(f"there is no plugin file {path}")
     try:
         runpy.run_path(str(path))
     except Exception as error:
-        raise InputError(f"--plugin: {path} raised {error!r}") from error
+        raise InputError(f"the plugin {path} raised {error!r}") from error
+
+
+def call_user(
+    title: str, function: Callable[..., Any], images: Sequence[Any], options: Mapping[str, Any] = {}
+) -> Any:
+    """Call a user's code, and name it in any error.
+
+    A module runs in evaluation mode, or dropout and batch statistics would make one image's result
+    depend on chance and on the others. One that cannot take [N, H, W] is given [N, 1, H, W].
+    """
+    modules = function.modules() if isinstance(function, nn.Module) else ()
+    training = [module for module in modules if module.training]
+    first, *rest = images
+    attempts = [first]
+    if isinstance(first, Tensor) and first.ndim > 1:
+        attempts.append(first[:, None])
+    errors: list[Exception] = []
+    for module in training:
+        module.training = False
+    try:
+        for attempt in attempts:
+            try:
+                return function(attempt, *rest, **options)
+            except (InputError, MemoryError, torch.OutOfMemoryError):
+                raise
+            except Exception as error:
+                errors.append(error)
+    finally:
+        for module in training:
+            module.training = True
+    raise InputError(f"{title} raised {errors[0]!r}") from errors[0]
+
+
+@contextlib.contextmanager
+def seeded(stream: Stream) -> Iterator[None]:
+    """Seed the global generators from a stream, and restore them afterwards. Code that ignores
+    its stream then still repeats its images, and never repeats them across splits."""
+    seed, gpus = stream.child("global").integer(), [stream.device] * (stream.device.type == "cuda")
+    states = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng(gpus):
+        (torch if gpus else torch.default_generator).manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(divmod(seed, 2**32))
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+
+
+def checked_images(title: str, result: Any, count: int, size: Size | None = None) -> Tensor:
+    """What a user's code returned, as a float32 batch of its own."""
+    if not isinstance(result, Tensor):
+        with contextlib.suppress(TypeError, ValueError):
+            result = torch.from_numpy(np.array(result, order="C"))
+    if not isinstance(result, Tensor) or result.is_complex():
+        raise InputError(f"{title} must return an array of real numbers: {reprlib.repr(result)}")
+    images = without_channel(result).to(torch.float32, copy=True).contiguous()
+    if images.ndim < 2 or images.shape != (count, *(size or images.shape[1:])):
+        wanted = ", ".join(map(str, (count, *(size or "…"))))
+        raise InputError(f"{title} must return the shape [{wanted}] (got {list(result.shape)})")
+    if not images.isfinite().all():
+        raise InputError(f"{title} returned a value that is NaN or infinite")
+    return images
 
 
 class UserFunction(Settings):
-    name: str
+    """A section that is a user's function: in Python the function itself, or else its name."""
+
+    name: Any
     options: dict[str, Any] = Field(default_factory=dict)
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        return hash(str(self.name))
 
-    def call(self, shape: tuple[int, ...], stream: Stream, *arguments: Any) -> Tensor:
-        if self.name not in _FUNCTIONS:
+    def function(self) -> Callable[..., Any]:
+        if not callable(self.name) and str(self.name) not in _FUNCTIONS:
             raise InputError(
-                f"the function {self.name!r} is not registered: add --plugin with the file that "
-                "defines it, under @data_gen.register"
+                f"the function {self.name!r} is not registered: define it under "
+                "@data_gen.register, in a file that you import or give to --plugin"
             )
-        try:
-            result = _FUNCTIONS[self.name](
-                *arguments, np.random.default_rng(stream.integer()), **self.options
-            )
-            images = torch.from_numpy(np.array(result, np.float32, order="C"))
-        except Exception as error:
-            raise InputError(f"the function {self.name!r} raised {error!r}") from error
-        if images.shape != shape or not images.isfinite().all():
-            raise InputError(
-                f"the function {self.name!r} must return finite values of shape {list(shape)} "
-                f"(got {list(images.shape)})"
-            )
-        return images.to(stream.device)
+        return self.name if callable(self.name) else _FUNCTIONS[self.name]
+
+    def call(
+        self,
+        arguments: Sequence[Any],
+        stream: Stream,
+        count: int,
+        size: Size | None = None,
+        function: Callable[..., Any] | None = None,
+    ) -> Tensor:
+        """`count` checked images on the stream's device. `function` may be a moved copy."""
+        title = f"the function {name_of(self.name) if callable(self.name) else self.name!r}"
+        with seeded(stream):
+            result = call_user(title, function or self.function(), arguments, self.options)
+        return checked_images(title, result, count, size).to(stream.device)

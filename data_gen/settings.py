@@ -1,39 +1,88 @@
 """Settings: their base class, how they are read and overridden, and how mistakes are reported."""
 
 import io
+import numbers
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+import pydantic
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WrapValidator
 from ruamel.yaml import YAML, YAMLError
 
-from data_gen.errors import InputError
+from data_gen.errors import InputError, require
+
+Overrides = (
+    Iterable[str | tuple[str, Any]] | Mapping[str, Any]
+)  # ["noise.sd=30"] or {"noise.sd": 30}
+# Our words for each type of pydantic's errors, or for the first word of the type.
+MESSAGES = {
+    "extra_forbidden": "unknown setting",
+    "missing": "this setting is required",
+    "value_error": "{error}",
+    "greater_than": "must be above {gt:g}",
+    "greater_than_equal": "must be at least {ge:g}",
+    "less_than_equal": "must be at most {le:g}",
+    "literal_error": "must be {expected}",
+    "too_long": "must have {max_length} entries",
+    "finite": "must be finite",
+    "float": "must be a number",
+    "int": "must be a whole number",
+    "bool": "must be true or false",
+    "string": "must be text",
+    "tuple": "must be a list",
+    "model": "must hold `key: value` settings",
+    "dict": "must hold `key: value` settings",
+}
 
 
-def _not_boolean(value: Any) -> Any:
+def _plain_number(value: Any) -> Any:
+    """pydantic would read `true` as 1, and cut a tensor from its graph without a word."""
     if isinstance(value, bool):
-        raise ValueError("Input should be a whole number")
+        raise ValueError("must be a number")
+    if getattr(value, "requires_grad", False):
+        raise ValueError("gradients pass only through the settings of imaging and the noise's sd")
     return value
+
+
+def _keep_tensor(value: Any, check: Callable[[Any], float]) -> Any:
+    if not getattr(value, "requires_grad", False) or value.ndim:
+        return check(value)
+    check(value.item())
+    return value
+
+
+def _as_float(value: Any) -> float:
+    return float(value if isinstance(value, numbers.Real) else value.item())
 
 
 # Far beyond real use, and near enough that products stay within floating point.
 LARGEST, SMALLEST = 1e12, 1e-12
-
-# `true` is never read as 1, but a count may be written 1e6.
-Number = Annotated[float, Field(strict=True, ge=-LARGEST, le=LARGEST)]
-Positive = Annotated[float, Field(strict=True, ge=SMALLEST, le=LARGEST)]
-NonNegative = Annotated[float, Field(strict=True, ge=0, le=LARGEST)]
-Length = Annotated[float, Field(strict=True, ge=1e-3, le=1e5)]  # in pixels
-Whole = Annotated[int, BeforeValidator(_not_boolean)]
+_PLAIN = BeforeValidator(_plain_number)
+Number = Annotated[float, Field(strict=True, ge=-LARGEST, le=LARGEST), _PLAIN]
+Positive = Annotated[float, Field(strict=True, ge=SMALLEST, le=LARGEST), _PLAIN]
+NonNegative = Annotated[float, Field(strict=True, ge=0, le=LARGEST), _PLAIN]
+Length = Annotated[float, Field(strict=True, ge=1e-3, le=1e5), _PLAIN]  # in pixels
+Whole = Annotated[int, _PLAIN]  # which may be written 1e6
 Count = Annotated[Whole, Field(gt=0, le=10**13)]
+T = TypeVar("T")
+# A number, or a tensor of no dimensions that requires a gradient.
+Learnable = Annotated[T, WrapValidator(_keep_tensor), PlainSerializer(_as_float)]
 
 
-class Settings(BaseModel):
-    """Immutable and hashable; unknown keys, infinities and NaN are refused."""
+class Settings(pydantic.BaseModel):
+    """Immutable and hashable settings; unknown keys, infinities and NaN are refused."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except pydantic.ValidationError as error:
+            raise _described(error) from None
+
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]  # not for nested ones
 
 
 S = TypeVar("S", bound=Settings)
@@ -43,24 +92,50 @@ def validate(model: type[S], values: Mapping[str, Any]) -> S:
     """Build settings, or raise an InputError that names each bad one by its dotted key."""
     try:
         return model.model_validate(values)
-    except ValidationError as error:
-        raise InputError("; ".join(_describe(e, values) for e in error.errors())) from None
+    except pydantic.ValidationError as error:
+        raise _described(error) from None
 
 
-def _describe(error: Mapping[str, Any], values: Mapping[str, Any]) -> str:
-    keys = list(error["loc"])
-    section = values.get(keys[0]) if keys else None
-    if isinstance(section, Mapping) and keys[1:2] == [section.get("kind")]:
-        del keys[1]  # pydantic puts the kind in the path, where users do not write it
-    explanations = {
-        "extra_forbidden": "unknown setting",
-        "missing": "this setting is required",
-        "union_tag_not_found": "needs a `kind`",
-    }
-    message = explanations.get(error["type"], error["msg"].removeprefix("Value error, "))
-    if error["type"] not in explanations and not isinstance(error["input"], Mapping):
-        message += f" (got {reprlib.repr(error['input'])})"  # aliases can make a value vast
-    return f"{'.'.join(map(str, keys))}: {message}" if keys else message
+def _described(failure: pydantic.ValidationError) -> InputError:
+    messages = []
+    for error in failure.errors():
+        kind, key = error["type"], ".".join(map(str, error["loc"]))
+        template = MESSAGES.get(kind) or MESSAGES.get(kind.partition("_")[0], "is not valid")
+        message = template.format(**error.get("ctx", {}))
+        if kind not in ("extra_forbidden", "missing") and not isinstance(error["input"], Mapping):
+            message += f" (got {reprlib.repr(error['input'])})"  # aliases can make a value vast
+        messages.append(f"{key}: {message}" if key else message)
+    return InputError("; ".join(messages))
+
+
+def kinds(base: type[Any]) -> dict[str, type[Settings]]:
+    """The subclasses that a section can name by their `kind`, a user's own among them."""
+    found = {}
+    for each in base.__subclasses__():
+        if issubclass(each, Settings) and "kind" in each.model_fields:
+            found[each.model_fields["kind"].default] = each
+        found = kinds(each) | found
+    return found
+
+
+def section(base: type) -> tuple[PlainValidator, PlainSerializer]:
+    """The annotations of a section: a kind with its settings, an instance, or a user's function."""
+
+    def build(value: Any) -> Any:
+        if isinstance(value, base):
+            return value
+        choices = kinds(base)
+        if callable(value) and not isinstance(value, type):
+            value = {"kind": "function", "name": value}
+        values = {"kind": value} if isinstance(value, str) else value
+        if not isinstance(values, Mapping) or str(values.get("kind")) not in choices:
+            raise ValueError(f"needs a `kind`, one of {', '.join(sorted(choices))}")
+        return choices[values["kind"]].model_validate(values)
+
+    def dump(value: Any) -> Any:
+        return value.model_dump() if isinstance(value, Settings) else value
+
+    return PlainValidator(build), PlainSerializer(dump)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -100,32 +175,38 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
+def assignments(overrides: Overrides) -> list[tuple[str, Any]]:
+    """Each dotted key with its value. In `noise.sd=30` the value is YAML."""
+    overrides = overrides.items() if isinstance(overrides, Mapping) else overrides
+    listed = isinstance(overrides, Iterable) and not isinstance(overrides, str)
+    require(listed, "overrides", 'a dict, or a list such as ["noise.sd=30"]', overrides)
+    pairs = []
+    for assignment in overrides:
+        if isinstance(assignment, tuple) and len(assignment) == 2:
+            pairs.append((str(assignment[0]), assignment[1]))
+            continue
+        key, equals, text = str(assignment).partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"expected KEY=VALUE, such as noise.sd=30, but got {assignment!r}")
+        pairs.append((key.strip(), read_value(key, text)))
+    return pairs
+
+
 def override(
-    model: type[Settings], values: Mapping[str, Any], assignments: Iterable[str]
+    values: Mapping[str, Any], pairs: Iterable[tuple[str, Any]], sections: Mapping[str, type]
 ) -> dict[str, Any]:
-    """Apply assignments such as `noise.sd=30`, in order. Each value is YAML.
+    """Apply assignments in order. `sections` has the base class of each section with a kind.
 
     `noise.kind=laplacian` keeps those of the section's values that the new kind also takes.
     """
     result = dict(values)
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals or not key.strip():
-            raise InputError(f"expected KEY=VALUE, such as noise.sd=30, but got {assignment!r}")
-        change = read_value(key, text)
-        parts = key.strip().split(".")
-        if parts[1:] == ["kind"] and isinstance(old := result.get(parts[0]), Mapping):
-            taken = _keys_of_kind(model, parts[0], change)
-            change = {name: old[name] for name in old if name in taken} | {"kind": change}
+    for key, change in pairs:
+        first, *_ = parts = key.split(".")
+        if parts[1:] == ["kind"] and first in sections and isinstance(result.get(first), Mapping):
+            taken = kinds(sections[first]).get(str(change), Settings).model_fields
+            change = {k: v for k, v in result[first].items() if k in taken} | {"kind": change}
             parts.pop()
         for part in reversed(parts):
             change = {part: change}
         result = merge(result, change)
     return result
-
-
-def _keys_of_kind(model: type[Settings], section: str, kind: Any) -> set[str]:
-    field = model.model_fields.get(section)
-    kinds = get_args(field.annotation) if field and field.discriminator else ()
-    choices = [choice.model_fields for choice in kinds]
-    return {key for fields in choices if fields["kind"].default == kind for key in fields}

@@ -8,17 +8,18 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from data_gen.axes import offsets
 from data_gen.backgrounds.base import NEVER_SEEN_SDS, Background
-from data_gen.backgrounds.texture import TextureBackground, wrapped_gaussian
+from data_gen.backgrounds.texture import TextureBackground
 from data_gen.covariance import Covariance, Separable, Sum
 from data_gen.errors import InputError
-from data_gen.files.source import FileSource
-from data_gen.imaging import Grid
+from data_gen.grid import Grid
+from data_gen.io.source import FileSource
 from data_gen.settings import Length, Number, Settings
 from data_gen.streams import Stream
 
 Location = tuple[float, float]
-MOST_GRAINS = 1000
+MAX_GRAINS = 1000
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,17 @@ class GaussianSignal(SignalModel):
     def place(
         self, grid: Grid, locations: tuple[Location, ...], background: Background
     ) -> list[Signal]:
-        widths = (self.width, self.width)
-        return [Signal(self.amplitude * grid.gaussian(at, widths, 0)) for at in locations]
+        shape = Ellipse(widths=(self.width, self.width))
+        return [Signal(self.amplitude * shape.image(grid, at)) for at in locations]
 
 
 class Ellipse(Settings):
     widths: tuple[Length, Length]
     degrees: Number = 0.0
+
+    def image(self, grid: Grid, centre: Location) -> Tensor:
+        around = offsets(grid.size, centre).to(grid.device)
+        return grid.blur.gaussian(around, self.widths, self.degrees)
 
 
 class EllipticalSignal(SignalModel):
@@ -95,7 +100,7 @@ class EllipticalSignal(SignalModel):
                 f"locations (got {len(shapes)})"
             )
         return [
-            Signal(self.amplitude * grid.gaussian(at, shape.widths, shape.degrees))
+            Signal(self.amplitude * shape.image(grid, at))
             for at, shape in zip(locations, shapes, strict=True)
         ]
 
@@ -112,9 +117,9 @@ class SpeckleSignal(SignalModel):
     def place(
         self, grid: Grid, locations: tuple[Location, ...], background: Background
     ) -> list[Signal]:
-        if self.width > MOST_GRAINS * self.correlation:
-            raise InputError(f"signal: width may not exceed {MOST_GRAINS:,} times correlation")
-        gain = self.amplitude * grid.imaging.height
+        if self.width > MAX_GRAINS * self.correlation:
+            raise InputError(f"signal: width may not exceed {MAX_GRAINS:,} times correlation")
+        gain = self.amplitude * grid.blur.height
         return [
             Signal(grid.constant(0), (gain * self._factor(grid, 0, r), self._factor(grid, 1, c)))
             for r, c in locations
@@ -126,10 +131,10 @@ class SpeckleSignal(SignalModel):
         bump, spacing = self.correlation / math.sqrt(2), 0.6 * self.correlation
         joint = math.hypot(self.width, bump)
         reach = math.ceil(4 * joint / spacing)
-        offsets = spacing * torch.arange(-reach, reach + 1, dtype=torch.float64, device=grid.device)
-        peaks = torch.exp(-0.5 * (offsets / joint) ** 2) * (spacing / bump / math.pi**0.5) ** 0.5
-        centres = centre + offsets * (self.width / joint) ** 2
-        factor = grid.profile(axis, centres, self.width * bump / joint).T * peaks
+        steps = spacing * torch.arange(-reach, reach + 1, dtype=torch.float64, device=grid.device)
+        peaks = torch.exp(-0.5 * (steps / joint) ** 2) * (spacing / bump / math.pi**0.5) ** 0.5
+        centres = centre + steps * (self.width / joint) ** 2
+        factor = grid.blur.profile(grid.pixels(axis), centres, self.width * bump / joint).T * peaks
         if factor.shape[1] > 2 * len(factor):
             # Fine speckle has far more bumps than pixels; the square root has the same law.
             left, singular, _ = torch.linalg.svd(factor, full_matrices=False)
@@ -152,9 +157,10 @@ class TextureSignal(SignalModel):
         if any(x != round(x) for at in locations for x in at):
             raise InputError("locations: a texture signal needs whole pixels")
         changed = background.model_copy(update={"correlation": self.correlation})
-        rows, columns = (wrapped_gaussian(grid, axis, grid.imaging.width) for axis in (0, 1))
-        rise = (self.contrast - 1) * background.mean * grid.imaging.height
-        pixel = rise * torch.outer(rows / rows.sum(), columns / columns.sum())
+        changed.lowest(grid)  # which refuses a correlation that cannot wrap around
+        rows, columns = (grid.blur.periodic_kernel(grid.pixels(axis)) for axis in (0, 1))
+        rise = (self.contrast - 1) * background.mean * grid.blur.height
+        pixel = rise * torch.outer(rows, columns)
         return [
             Signal(
                 pixel.roll((int(r), int(c)), (0, 1)),
@@ -202,6 +208,3 @@ class FileSignal(FileSource, SignalModel):
             padded = torch.nn.functional.pad(patch, (left, right, top, below))
             signals.append(Signal(padded.to(grid.device)))
         return signals
-
-
-AnySignal = GaussianSignal | EllipticalSignal | SpeckleSignal | TextureSignal | FileSignal

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from data_gen.axes import along_axes
 from data_gen.covariance import Covariance, separable_filter
 
 
@@ -31,13 +32,13 @@ class CosineSpectrum(Covariance):
         total, count = torch.zeros(()), 0
         for batch in deviations:
             batch = batch.double()
-            rows, columns = (cosine_basis(length, batch) for length in batch.shape[1:])
-            total = total + (rows @ batch @ columns.T).square().sum(0)
+            bases = [cosine_basis(length, batch) for length in batch.shape[1:]]
+            total = total + along_axes(batch, bases).square().sum(0)
             count += len(batch)
         return cls(total / count)
 
     def coefficients(self, images: Tensor) -> Tensor:
-        return self._bases[0] @ images @ self._bases[1].T
+        return along_axes(images, self._bases)
 
     def __matmul__(self, images: Tensor) -> Tensor:
         return separable_filter(images, self.power, *self._bases)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen.kernels import variates
+from data_gen.kernels import rng
 
 Name = tuple[int | str, ...]
 
@@ -17,6 +17,15 @@ class Stream:
     """Random tensors that depend only on a path, such as (seed, "train", step), and the device.
 
     Streams with different paths are independent. A CPU and a GPU give different numbers.
+
+    Args:
+        path: Numbers and words that name the stream.
+        device: Where its tensors are made.
+
+    Example:
+        >>> first, again = (data_gen.Stream(0, "train").normal(2, 3) for _ in range(2))
+        >>> first.equal(again)
+        True
     """
 
     recorded = False
@@ -30,6 +39,10 @@ class Stream:
     def child(self, *names: int | str) -> "Stream":
         return Stream(*self.path, *names, device=self.device)
 
+    def numpy(self) -> np.random.Generator:
+        """A NumPy generator of its own."""
+        return np.random.default_rng(self.integer())
+
     def integer(self) -> int:
         """A 63-bit integer, drawn on the host."""
         return _seed(self._next_key())
@@ -37,25 +50,25 @@ class Stream:
     def uniform(self, *shape: int) -> Tensor:
         """Uniform on [0, 1)."""
         if self._by_numba:
-            return self._fill(variates.fill_uniform, shape)
+            return self._fill(rng.fill_uniform, shape)
         return torch.rand(shape, generator=self._generator(), device=self.device)
 
     def normal(self, *shape: int) -> Tensor:
         if self._by_numba:
-            return self._fill(variates.fill_normal, shape)
+            return self._fill(rng.fill_normal, shape)
         return torch.randn(shape, generator=self._generator(), device=self.device)
 
     def laplace(self, *shape: int) -> Tensor:
         """With the density exp(−|x|)/2."""
         if self._by_numba:
-            return self._fill(variates.fill_laplace, shape)
+            return self._fill(rng.fill_laplace, shape)
         return torch.log1p(-self.uniform(*shape)) - torch.log1p(-self.uniform(*shape))
 
     def poisson(self, rates: Tensor) -> Tensor:
         if not self._by_numba:
             return torch.poisson(rates, self._generator())
         counts = self.normal(*rates.shape)
-        variates.normal_to_poisson(rates.contiguous().view(-1).numpy(), counts.view(-1).numpy())
+        rng.normal_to_poisson(rates.contiguous().view(-1).numpy(), counts.view(-1).numpy())
         return counts
 
     def indices(self, limit: int, count: int) -> Tensor:
@@ -66,7 +79,7 @@ class Stream:
 
     def host_indices(self, limit: int, count: int) -> np.ndarray:
         """The same, for rows of a file. They do not depend on the device."""
-        return np.random.default_rng(self.integer()).integers(limit, size=count)
+        return self.numpy().integers(limit, size=count)
 
     def _next_key(self) -> np.ndarray:
         self._draws += 1
@@ -78,7 +91,7 @@ class Stream:
 
     def _fill(self, kernel: Callable[..., None], shape: tuple[int, ...]) -> Tensor:
         count = math.prod(shape)
-        rows = torch.empty(math.ceil(count / variates.ROW), variates.ROW, dtype=torch.float32)
+        rows = torch.empty(math.ceil(count / rng.ROW), rng.ROW, dtype=torch.float32)
         kernel(*self._next_key(), rows.numpy())
         return rows.view(-1)[:count].view(shape)
 

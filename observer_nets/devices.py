@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import psutil
 import torch
 
-from data_gen import InputError
+from data_gen.errors import InputError
 
 GLIBC_THRESHOLDS = {-1: 2**29, -3: 2**25}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, in bytes
 
@@ -18,7 +18,8 @@ def best_device_type() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def choose_device(name: str = "auto") -> torch.device:
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    name = str(name)
     if name == "auto":
         name = best_device_type()
     if name == "cpu":

@@ -1,102 +1,163 @@
-"""Scoring observers on the same fresh test images."""
+"""Testing observers on the same cases, in memory."""
 
-import time
-import zipfile
-from collections.abc import Callable, Mapping
+import copy
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from data_gen import InputError, Task
-from observer_nets.devices import require_memory
-from observer_nets.observers import Observer
+from data_gen import Task, load_task
+from data_gen.errors import InputError, require
+from data_gen.io.dataset import Dataset
+from data_gen.pictures import grey, tiled
+from data_gen.task import CaseSet
+from observer_nets import roc
+from observer_nets.analysis import settings as options
+from observer_nets.analysis.findings import Convergence
+from observer_nets.analysis.settings import EvaluationSettings
+from observer_nets.analysis.system import ObserverRatings, System
+from observer_nets.devices import blaming_memory_on, choose_device, require_memory
+from observer_nets.observers.base import HeldOut, Observer
+from observer_nets.observers.ideal.lumpy import AGREEMENT, LumpyIdealObserver
+from observer_nets.observers.scoring import Scorer, score
 from observer_nets.progress import Progress
-from observer_nets.roc import Ratings
-from observer_nets.storage import replacing
-
-SECONDS_BETWEEN_SAVES = 20
-Scorer = Callable[[Tensor], Tensor]  # an Observer, or any function from images to scores [N, J]
 
 
-class Scores:
-    """Each observer's scores [N, J] and sampling errors [N], filled in case by case.
-
-    Given a file, it keeps them there as it goes, and carries on from what the file holds.
-    """
-
-    def __init__(self, task: Task, observers: int, cases: int, kept_in: Path | None) -> None:
-        self.truth = task.labels(0, cases).cpu().numpy()
-        self.values = np.zeros((observers, cases, task.location_count), np.float32)
-        self.errors = np.full((observers, cases), np.nan, np.float32)
-        self.done, self._path, self._saved = 0, kept_in, time.monotonic()
-        if kept_in and zipfile.is_zipfile(kept_in):
-            with np.load(kept_in) as kept:
-                self.done = kept["errors"].shape[1]
-                self.values[:, : self.done] = kept["values"]
-                self.errors[:, : self.done] = kept["errors"]
-
-    def save_after(self, seconds: float) -> None:
-        if self._path and time.monotonic() - self._saved > seconds:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(self._path) as partial, partial.open("wb") as file:
-                np.savez(
-                    file, values=self.values[:, : self.done], errors=self.errors[:, : self.done]
-                )
-            self._saved = time.monotonic()
-
-
-def usable_cases(task: Task, observers: int, cases: int) -> int:
-    """The count rounded down to the same number for each class."""
-    classes = task.location_count + 1
-    if cases < 2 * classes:
-        raise InputError(f"--cases: needs at least {2 * classes}, two for each class (got {cases})")
-    require_memory("--cases", cases * (observers + 4) * (2 * classes + 16), torch.device("cpu"))
-    return cases - cases % classes
-
-
-@torch.no_grad()
-def score(
-    task: Task,
-    observers: Mapping[str, Scorer],
-    cases: int,
-    test_seed: int = 0,
+def measure(
+    name: str,
+    observers: Mapping[str, Sequence[Scorer]],
+    task: Task | None,
+    settings: EvaluationSettings,
     progress: Progress | None = None,
-    kept_in: Path | None = None,
-) -> Scores:
-    """Images are drawn on the task's device a block at a time, and only the scores are kept."""
-    cases, progress = usable_cases(task, len(observers), cases), progress or Progress()
-    scores = Scores(task, len(observers), cases, kept_in)
-    progress.begin("Test images", cases - scores.done)
-    at_once = min(getattr(each, "most_at_once", None) or cases for each in observers.values())
-    for block in task.batches(cases, test_seed, "test", scores.done):
-        for images in block.images.split(at_once) if len(block.images) else ():
-            rows = slice(scores.done, scores.done + len(images))
-            for index, (name, observer) in enumerate(observers.items()):
-                values, errors = (
-                    observer.estimate(images)
-                    if isinstance(observer, Observer)
-                    else (observer(images), None)
-                )
-                if values.shape != (len(images), task.location_count):
-                    raise InputError(f"{name} must give one score for each image and location")
-                if values.isnan().any():
-                    raise FloatingPointError(f"{name} gave a score that is not a number")
-                scores.values[index, rows] = values.cpu().numpy()
-                if errors is not None:
-                    scores.errors[index, rows] = errors.numpy()
-            scores.done = rows.stop
-            scores.save_after(SECONDS_BETWEEN_SAVES)
-            progress.advance(len(images))
-    scores.save_after(SECONDS_BETWEEN_SAVES / 10)
-    return scores
+    checkpoint: Path | None = None,
+) -> System:
+    """Rate the test cases by each observer, given as a list of its independent trainings.
+
+    One that was fitted on the task's images brings its held-out scores, and then needs no task.
+    """
+    flat = {
+        f"{key} (repeat {n})" if n > 1 else key: each
+        for key, repeats in observers.items()
+        for n, each in enumerate(repeats, 1)
+    }
+    held = {key: x for key, each in flat.items() if (x := _held_out(key, each, task))}
+    to_score = {key: _placed(each, settings) for key, each in flat.items() if key not in held}
+    require(task or not to_score, "task", "given, unless the observers were fitted on images", task)
+    first, seed = next(iter(held.values()), None), settings.test_seed or 0
+    cases = first.cases if first else _case_set(task, len(flat), settings)
+    if any(
+        (x.cases.layout, x.digest) != (cases.layout, first and first.digest) for x in held.values()
+    ):
+        raise InputError("these observers were fitted on different images, or with other folds")
+    locations = int(cases.labels.max())
+    rule, facts = _rule(cases, locations, settings)
+
+    columns: Mapping[str, np.ndarray] = {}
+    if task and to_score:
+        count = len(task.truth) if isinstance(task, Dataset) else len(cases.labels)
+        with blaming_memory_on("`cases=`"):
+            columns = score(task, to_score, count, seed, progress, checkpoint)
+        if cases.rows is not None:
+            columns = {key: values[cases.rows] for key, values in columns.items()}
+
+    related = cases.group is not None and len(np.unique(cases.group)) < len(cases.group)
+    keys, rated = iter(flat), {}
+    for key, repeats in observers.items():
+        own = [next(keys) for _ in repeats]
+        scores: list[Any] = [held[k].scores if k in held else columns[f"scores {k}"] for k in own]
+        fold = held[key].fold if key in held and held[key].fold.any() else None
+        ratings = [
+            replace(
+                rule.ratings(x, cases.labels), group=cases.group if related else None, fold=fold
+            )
+            for x in scores
+        ]
+        ours, errors = [x for x in repeats if isinstance(x, Observer)], columns.get(f"errors {key}")
+        rated[key] = ObserverRatings(
+            ours[0].title if ours and ours[0].name == key else key, ratings, cases.layout,
+            cases.origin, scores, [x.record for x in ours],
+            None if errors is None else Convergence.of(errors, AGREEMENT),
+        )  # fmt: skip
+
+    notes = list(cases.notes)
+    if cases.rows is None:
+        facts["test_seed"] = seed
+    elif settings.cases is not None or settings.test_seed is not None:
+        notes.append("The number of cases and the test seed do not apply to your own images.")
+    stacks = dict(first.pictures if first else task.pictures() if task else {})
+    for key, (observer, *_) in observers.items():
+        exhibits = observer.exhibits() if isinstance(observer, Observer) else {}
+        stacks |= {f"{key} {title}": grey(images) for title, images in exhibits.items()}
+    return System(
+        name, rated, locations > 1, rule, facts | {"notes": notes or None},
+        {key[6:]: values for key, values in columns.items() if key.startswith("truth ")},
+        noise=cases.noise, pictures={k: functools.partial(tiled, x) for k, x in stacks.items()},
+    )  # fmt: skip
 
 
 def rate(
-    task: Task, observers: Mapping[str, Scorer], cases: int, test_seed: int = 0
-) -> dict[str, Ratings]:
-    """Each observer's ratings, with equal priors and no tolerance."""
-    scores = score(task, observers, cases, test_seed)
-    pairs = zip(observers, scores.values, strict=True)
-    return {name: Ratings.from_scores(values, scores.truth) for name, values in pairs}
+    task: Any, observers: Mapping[str, Scorer], cases: int, test_seed: int = 0
+) -> dict[str, roc.Ratings]:
+    """Each observer's ratings of the same test cases, for the functions of `roc`."""
+    settings = EvaluationSettings().updated({"cases": cases, "test_seed": test_seed})
+    system = measure(
+        "", {name: [each] for name, each in observers.items()}, load_task(task), settings
+    )
+    return {name: rated.ratings[0] for name, rated in system.observers.items()}
+
+
+def _case_set(task: Task | None, observers: int, settings: EvaluationSettings) -> CaseSet:
+    assert task
+    count = settings.cases or options.DEFAULT_CASES
+    values = count * (observers + 4) * (2 * task.location_count + 18)
+    require_memory("`cases=`", values, torch.device("cpu"))
+    return task.case_set(count, settings.test_seed or 0)
+
+
+def _held_out(name: str, observer: Scorer, task: Task | None) -> HeldOut | None:
+    """An observer's held-out scores of this task. Refuses to test it on its own training images."""
+    require(callable(observer), "observers", "functions or modules from images to scores", observer)
+    for part in observer.modules() if isinstance(observer, torch.nn.Module) else ():
+        held = part.held_out if isinstance(part, Observer) else None
+        same = held and (task is None or getattr(task, "digest", None) == held.digest)
+        if held and same and part is observer and held.scores is not None:
+            return held
+        checksums = getattr(task, "checksums", ())
+        if held and task and (same or np.isin(held.learned_from, checksums).any()):
+            raise InputError(
+                f"{name} was fitted on some of these images, and would look better on them than it "
+                "is. Test it on new images, or fit it to these, which holds each one out in turn"
+            )
+    return None
+
+
+def _placed(observer: Scorer, settings: EvaluationSettings) -> Scorer:
+    """One of our observers on the chosen device. The caller's own object is left as it is."""
+    device = choose_device(settings.device)
+    if isinstance(observer, LumpyIdealObserver):
+        observer = copy.copy(observer)
+        observer.rounds = settings.mcmc_rounds or observer.rounds
+    elif isinstance(observer, Observer) and observer.mean.device != device:
+        observer = copy.deepcopy(observer).to(device)
+    return observer
+
+
+def _rule(
+    cases: CaseSet, locations: int, settings: EvaluationSettings
+) -> tuple[roc.DecisionRule, dict[str, Any]]:
+    """The decision rule, and what the findings should say of it."""
+    near, tolerance = None, settings.tolerance
+    if tolerance is not None:
+        if cases.locations is None:
+            raise InputError("`tolerance=` needs a task with `locations`")
+        near = roc.DecisionRule.within(tolerance, cases.locations)
+    rule = roc.DecisionRule(settings.priors, near)
+    try:
+        priors = rule.probabilities(locations).tolist()
+    except (ValueError, TypeError) as error:
+        raise InputError(f"`priors=`: {error}") from None
+    return rule, {"priors": None if settings.priors is None else priors, "tolerance": tolerance}

@@ -2,11 +2,20 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from workspace import MINE, ROOT, TASK
 
 from observer_nets.cli import main
+from observer_nets.training.registry import OBSERVERS
+
+
+@pytest.fixture(autouse=True)
+def own_registry():
+    """What a test registers is gone after it."""
+    with mock.patch.dict(OBSERVERS):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from data_gen.task_file import task_from
+from data_gen import load_task
 
 
 def small_task(**changes):
@@ -13,7 +13,7 @@ def small_task(**changes):
         "locations": [[3, 4], [8, 11]],
         "noise": {"kind": "gaussian", "sd": 2.0},
     }
-    return task_from(values | changes)
+    return load_task(values | changes)
 
 
 def gaussian(rows, columns, centre, widths, degrees=0.0):
@@ -53,7 +53,7 @@ def dense(covariance, size):
 
 
 def dense_classes(task):
-    absent, present = (dense(task.covariance(label), task.size) for label in (0, 1))
+    absent, present = (dense(task.moments()[1][label], task.size) for label in (0, 1))
     return absent, present, task.signals()[0].flatten().numpy()
 
 

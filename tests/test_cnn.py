@@ -2,50 +2,48 @@ import numpy as np
 import pytest
 import torch
 from plain import small_task
-from ruamel.yaml import YAML
 from scipy import stats
 
+import observer_nets as on
 from data_gen import Stream, load_task
-from data_gen.task_file import find_task
 from observer_nets import roc
 from observer_nets.evaluation import rate
 from observer_nets.observers import PaperNetwork, ResidualNetwork, ideal_observer
 from observer_nets.observers.folding import folded_features
 from observer_nets.observers.network import cross_entropy
-from observer_nets.training.crowding import can_crowd, draw_crowded, one_of_each, training_loss
-from observer_nets.training.defaults import resolve
-from observer_nets.training.depth_search import DepthSearch
-from observer_nets.training.families import Family
-from observer_nets.training.loop import Lesson, Objective
-from observer_nets.training.monitor import Monitor
-from observer_nets.training.muon import orthogonalise
-from observer_nets.training.simulation_workshop import SimulationWorkshop
-from observer_nets.training.validation import ValidationSet, Verdict
+from observer_nets.training.cnn.depth_search import DepthSearch
+from observer_nets.training.cnn.families import Family
+from observer_nets.training.cnn.loop import Objective, TrainingStage
+from observer_nets.training.cnn.multi_signal import (
+    allows_multi_signal,
+    draw_multi_signal,
+    one_hot,
+    training_loss,
+)
+from observer_nets.training.cnn.muon import orthogonalise
+from observer_nets.training.cnn.validation import ValidationResult, ValidationSet
+from observer_nets.training.context import Context
+from observer_nets.training.defaults import prepare
+from observer_nets.training.fitting import Fitter
+from observer_nets.training.logger import Logger
+from observer_nets.training.registry import OBSERVERS
 
 CPU = torch.device("cpu")
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 LUMPY = {"kind": "lumpy", "lumps": 2, "amplitude": 8, "width": 3}
 
 
-@pytest.fixture
-def workshop(tmp_path):
-    """Trains on a GPU where there is one."""
-
-    def build(task, seed=0, preset="default", **cnn):
-        path = tmp_path / "task.yaml"
-        YAML().dump(task.settings.model_dump(mode="json"), path)
-        cnn = {"width": 16, "validation_images": 4000, "max_depth": 3, "batch": 100} | cnn
-        settings = resolve(path, preset, [f"cnn.{k}={v}" for k, v in cnn.items()], DEVICE)
-        return SimulationWorkshop(settings, seed, DEVICE, Monitor())
-
-    return build
+def fit(task, name="cnn", seed=0, preset="default", **cnn):
+    """On a GPU where there is one."""
+    cnn = {"width": 16, "validation_images": 4000, "max_depth": 3, "batch": 100} | cnn
+    return on.fit(name, task, preset=preset, overrides={"cnn": cnn}, seed=seed, progress=False)
 
 
 def areas(task, **observers):
     return {name: roc.alroc(rated) for name, rated in rate(task, observers, 12_000).items()}
 
 
-def test_the_cnn_nears_the_ideal_observer_in_laplacian_noise(workshop):
+def test_the_cnn_nears_the_ideal_observer_in_laplacian_noise():
     task = small_task(
         signal={"kind": "gaussian", "amplitude": 0.7, "width": 2.5},
         noise={"kind": "laplacian", "sd": 2},
@@ -55,9 +53,8 @@ def test_the_cnn_nears_the_ideal_observer_in_laplacian_noise(workshop):
     def ideal(images):
         return (images[:, None].abs() - (images[:, None] - signals).abs()).sum((2, 3)) / 2**0.5
 
-    shop = workshop(task, images=100_000, images_per_depth=30_000)
-    cnn = shop.train("cnn")[0]
-    area = areas(task, cnn=cnn, ho=shop.train("ho")[0], ideal=ideal)
+    cnn = fit(task, images=100_000, images_per_depth=30_000)
+    area = areas(task, cnn=cnn, ho=fit(task, "ho"), ideal=ideal)
     assert area["ideal"].value - area["ho"].value > 0.08
     assert area["ideal"].value - area["cnn"].value < 0.02
 
@@ -67,57 +64,56 @@ def test_the_cnn_nears_the_ideal_observer_in_laplacian_noise(workshop):
     assert excess.mean() < 0.02
 
 
-def test_the_cnn_sees_a_signal_to_which_linear_observers_are_blind(workshop):
+def test_the_cnn_sees_a_signal_to_which_linear_observers_are_blind():
     task = small_task(signal={"kind": "speckle", "amplitude": 2, "width": 2, "correlation": 1.5})
-    shop = workshop(task, images=150_000)
-    area = areas(task, cnn=shop.train("cnn")[0], jcqo=shop.train("jcqo")[0])
+    area = areas(task, cnn=fit(task, images=150_000), jcqo=fit(task, "jcqo"))
     assert area["jcqo"].value > 0.5
     assert area["jcqo"].value - area["cnn"].value < 0.03
 
 
-def test_the_cnn_beats_the_hotelling_observer_on_sparse_lumps(workshop):
+def test_the_cnn_beats_the_hotelling_observer_on_sparse_lumps():
     task = small_task(background=LUMPY, signal={"kind": "gaussian", "amplitude": 2, "width": 2})
-    shop = workshop(task, images=80_000)
-    area = areas(task, cnn=shop.train("cnn")[0], ho=shop.train("ho")[0])
+    area = areas(task, cnn=fit(task, images=80_000), ho=fit(task, "ho"))
     gap = roc.paired_difference(area["cnn"], area["ho"])
     assert gap.value > 5 * gap.se
 
 
-def test_the_papers_network_learns_a_task_with_a_closed_form(workshop):
+def test_the_papers_network_learns_a_task_with_a_closed_form():
     task = small_task(locations=[[6, 8]])
-    shop = workshop(task, preset="paper", images_per_depth=20_000, learning_rate=3e-4, max_depth=3)
-    network, record = shop.train("cnn")
+    network = fit(task, preset="paper", images_per_depth=20_000, learning_rate=3e-4, max_depth=3)
+    record = network.record
     assert [(s["depth"], s["images_seen"]) for s in record["stages"]] == [(1, 20_000), (3, 20_000)]
     best = stats.norm.cdf(task.signals().norm().item() / 2 / 2**0.5)
     assert areas(task, cnn=network)["cnn"].value == pytest.approx(best, abs=0.025)
 
 
 @pytest.mark.parametrize("scale", [2.0**-10, 2.0**10])
-def test_scores_do_not_depend_on_the_units_of_the_pixels(workshop, scale):
+def test_scores_do_not_depend_on_the_units_of_the_pixels(scale):
     def scores(gain):
         task = small_task(
             background=LUMPY, imaging={"height": gain}, noise={"kind": "gaussian", "sd": gain}
         )
-        network, record = workshop(task, images=20_000).train("cnn")
-        assert record["kept"] != "start"
+        network = fit(task, images=20_000)
+        assert network.record["kept"] != "start"
         return network(task.sample(30).images).detach()
 
     torch.testing.assert_close(scores(scale), scores(1), atol=0.02, rtol=0.02)
 
 
-def test_a_seed_reproduces_a_network_whatever_was_trained_before_it(workshop):
+def test_a_seed_reproduces_a_network_whatever_was_trained_before_it():
     task = small_task(background=LUMPY)
-    shops = [workshop(task, seed, images=10_000) for seed in (1, 1, 2)]
-    shops[1].train("jcqo")
-    first, again, other = (shop.train("cnn")[0].stem[0].weight for shop in shops)
+    first, other = (fit(task, seed=seed, images=10_000).stem[0].weight for seed in (1, 2))
+    cnn = {"width": 16, "validation_images": 4000, "max_depth": 3, "batch": 100, "images": 10_000}
+    fitter = Fitter(Context(*prepare(task, "default", {"cnn": cnn}, DEVICE), seed=1))
+    again = [fitter.fit(name, OBSERVERS[name]) for name in ("jcqo", "cnn")][1].stem[0].weight.cpu()
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
 
 
-@pytest.mark.parametrize("size", [(1, 1), (5, 70), (33, 17), (200, 190)])
+@pytest.mark.parametrize("size", [(1, 1), (5, 70), (33, 17), (200, 190), (50,), (5, 9, 18)])
 def test_networks_take_any_size_and_growth_changes_no_score(size):
     images = torch.randn(3, *size)
-    network = ResidualNetwork(size, 2, depth=1, width=8, units=2, gated=True, fine_block=True)
+    network = ResidualNetwork(size, 2, depth=1, width=8, units=2)
     network.adapt(images, torch.rand(2, *size))
     torch.nn.init.normal_(network.head)
     before = network(images)
@@ -129,12 +125,14 @@ def test_networks_take_any_size_and_growth_changes_no_score(size):
 
 def test_both_kinds_of_image_have_the_log_likelihood_ratios_as_their_best_scores():
     task = small_task(size=[12, 30], locations=[[5, 5], [5, 15], [5, 25]])
-    assert can_crowd(task) and not can_crowd(small_task(locations=[[5, 5], [5, 8]]))
+    assert allows_multi_signal(task) and not allows_multi_signal(
+        small_task(locations=[[5, 5], [5, 8]])
+    )
     labels, ideal = task.labels(0, 20_000), ideal_observer(task)
-    crowded, _, answers = draw_crowded(task, 20_000, Stream(0))
+    several, targets = draw_multi_signal(task, 20_000, Stream(0))
     for images, wanted in (
-        (crowded, answers),
-        (task.draw(labels, Stream(1)), one_of_each(labels, 3)),
+        (several.images, targets),
+        (task.draw(labels, Stream(1)), one_hot(labels, 3)),
     ):
         scores = ideal(images)
         changed = (scores + 0.15, scores - 0.15, 1.12 * scores, 0.88 * scores)
@@ -159,7 +157,7 @@ def test_orthogonalised_updates_keep_their_directions():
 
 
 def test_validation_images_beyond_memory_are_drawn_again_the_same(monkeypatch):
-    monkeypatch.setattr("observer_nets.training.validation.GIBIBYTE_OF_PIXELS", 192 * 700)
+    monkeypatch.setattr("observer_nets.training.cnn.validation.GIBIBYTE_OF_PIXELS", 192 * 700)
     task = small_task()
     images = torch.cat([batch.images for batch in ValidationSet(task, 2500, 0)])
     assert torch.equal(images, task.sample(2500, 0, "validation").images)
@@ -171,20 +169,20 @@ class Scripted(Family):
     grows = True
 
     def __init__(self, entropies, overrides):
-        self.settings = resolve(find_task("bke"), "default", overrides, CPU).cnn
+        self.settings = prepare("bke", "default", overrides, CPU)[1].cnn
         self.trainer = self.validation = self
-        self.monitor, self.entropies = Monitor(), iter(entropies)
+        self.logger, self.entropies = Logger(), iter(entropies)
         self.images_drawn = self.count = 0
 
     def deepen(self, previous, depth):
-        return Lesson(Objective(PaperNetwork((2, 2), 1, depth, 1)), [], None)
+        return TrainingStage(Objective(PaperNetwork((2, 2), 1, depth, 1)), [], None)
 
     def resume(self, previous):
         return self.deepen(None, previous.objective.network.depth)
 
-    def fit(self, lesson, images, name):
+    def fit(self, stage, images, name):
         self.images_drawn += images
-        return Verdict(torch.full((2,), float(next(self.entropies))), 0.5)
+        return ValidationResult(torch.full((2,), float(next(self.entropies))), 0.5)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +198,8 @@ class Scripted(Family):
 def test_the_depth_search_follows_the_one_percent_rule(entropies, override, seen, kept, reason):
     overrides = ["images=10000", "images_per_depth=1000", "first_depth=2", "depth_step=1", override]
     overrides = [f"cnn.{each}" for each in overrides]
-    network, record = DepthSearch(Scripted(entropies, overrides)).run()
+    network = DepthSearch(Scripted(entropies, overrides)).run()
+    record = network.record
     np.testing.assert_array_equal([s["images_seen"] / 1000 for s in record["stages"]], seen)
     assert (record["kept"], network.depth) == (kept, int(kept.split()[1]))
     assert reason in record["stopped_because"]
@@ -210,7 +209,7 @@ def test_the_depth_search_follows_the_one_percent_rule(entropies, override, seen
     ("name", "per_class", "bank"), [("bke", 80, 0), ("lumpy", 80, 100_000), ("clb", 20, 400_000)]
 )
 def test_the_paper_preset_is_the_published_recipe(name, per_class, bank):
-    cnn = resolve(find_task(name), "paper", [], CPU).cnn
+    cnn = prepare(name, "paper", [], CPU)[1].cnn
     batch = per_class * (load_task(name).location_count + 1)
     assert (cnn.batch, cnn.images_per_depth, cnn.bank) == (batch, 500_000 * batch, bank)
     assert (cnn.first_depth, cnn.depth_step, cnn.width, cnn.bank_parts) == (1, 2, 32, 1)
@@ -218,16 +217,17 @@ def test_the_paper_preset_is_the_published_recipe(name, per_class, bank):
 
 @pytest.mark.parametrize(("deepest", "first"), [(1, 1), (2, 2), (4, 3)])
 def test_the_search_starts_no_deeper_than_it_may_go(deepest, first):
-    cnn = resolve(find_task("bke"), "default", [f"cnn.max_depth={deepest}"], CPU).cnn
+    cnn = prepare("bke", "default", [f"cnn.max_depth={deepest}"], CPU)[1].cnn
     assert cnn.first_depth == first
 
 
-def test_a_short_budget_still_fits_the_per_pixel_stage(workshop):
+def test_a_short_budget_still_fits_the_per_pixel_stage():
     task = small_task(
         signal={"kind": "gaussian", "amplitude": 0.7, "width": 2.5},
         noise={"kind": "laplacian", "sd": 2},
     )
-    shop = workshop(task, images=20_000, batch=50)
-    area = areas(task, cnn=shop.train("cnn")[0], ho=shop.train("ho")[0], ideal=ideal_observer(task))
+    area = areas(
+        task, cnn=fit(task, images=20_000, batch=50), ho=fit(task, "ho"), ideal=ideal_observer(task)
+    )
     gain, possible = (area[name].value - area["ho"].value for name in ("cnn", "ideal"))
     assert gain > 0.8 * possible

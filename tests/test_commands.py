@@ -12,7 +12,9 @@ from workspace import MINE, QUICK, ROOT, TASK, contents
 
 import data_gen
 import observer_nets
-from observer_nets import roc, runs, storage
+from observer_nets import roc
+from observer_nets.runs import run as runs
+from observer_nets.storage import files as storage
 
 
 def test_json_ratings_and_python_agree(command):
@@ -193,7 +195,7 @@ def test_an_interrupted_run_is_not_evaluated_and_the_same_command_finishes_it(co
 
     arguments = ["train", "--task", "mine.yaml", *QUICK, "--seed", 1]
     with monkeypatch.context() as patch:
-        patch.setattr("observer_nets.training.loop.Trainer.fit", interrupt)
+        patch.setattr("observer_nets.training.cnn.loop.Trainer.fit", interrupt)
         assert command(*arguments)[0] == 130
     status, _, message = command("evaluate")
     assert status == 2 and "unfinished" in message

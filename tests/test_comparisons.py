@@ -9,7 +9,8 @@ import torch
 from scipy import stats
 from workspace import QUICK, ROOT, contents
 
-from observer_nets import evaluation
+from observer_nets.observers import scoring
+from observer_nets.studies import cnn as study
 
 HO = ["train", "--task", "mine.yaml", "--observers", "ho"]
 BINARY = [*HO, "--set", "background=none", "--set", "locations=[[10, 14]]"]
@@ -126,7 +127,7 @@ def test_a_cnn_that_a_linear_observer_beats_is_flagged(command, figures):
 
 def test_an_interrupted_evaluation_carries_on(command, figures, monkeypatch):
     whole, calls = figures("--cases", 3000), []
-    save = evaluation.Scores.save_after
+    save = scoring.Columns.save_after
 
     def save_then_stop(scores, seconds):
         save(scores, 0)
@@ -134,7 +135,7 @@ def test_an_interrupted_evaluation_carries_on(command, figures, monkeypatch):
         if len(calls) == 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(evaluation.Scores, "save_after", save_then_stop)
+    monkeypatch.setattr(scoring.Columns, "save_after", save_then_stop)
     assert command("evaluate", "--cases", 3000)[0] == 130
     assert figures("--cases", 3000) == whole
     assert calls[1] > calls[0] and not list(Path("runs/mine").glob(".partial*"))
@@ -203,10 +204,17 @@ def test_a_mistake_in_the_questions_exits_2(command, arguments, named):
     assert status == 2 and named in message
 
 
-def test_the_cnn_study_makes_its_three_figures(command):
+def test_the_cnn_study_makes_its_three_figures(command, monkeypatch):
+    monkeypatch.setitem(study.CASES, "smoke", 2000)
+    monkeypatch.setitem(study.OBSERVERS, 6, ["cnn", "ho"])  # the Markov chains have their own tests
     assert command("study", "cnn", "--preset", "smoke")[0] == 0
     numbers = json.loads(Path("studies/cnn/study.json").read_text())
     assert [run["name"] for run in numbers["fig5"]["runs"]] == ["bke", "bke-system2"]
-    assert list(numbers["fig6"]["runs"][0]["observers"]) == ["ideal", "cnn", "ho"]
+    runs = [run["observers"] for figure in (5, 6, 7) for run in numbers[f"fig{figure}"]["runs"]]
+    published = [("ideal", 0.653), ("ideal", 0.583), ("ho", 0.537), ("ho", 0.657)]
+    for results, (name, expected) in zip(runs, published, strict=True):
+        assert abs(results[name]["alroc"]["value"] - expected) < 3 * results[name]["alroc"]["se"]
+        assert results["cnn"]["alroc"]["value"] > 0.6 * expected  # even when barely trained
+    assert runs[0]["ideal"]["auc"]["value"] < runs[1]["ideal"]["auc"]["value"] - 0.04
     assert len(list(Path("studies/cnn").glob("fig[567].p[nd][gf]"))) == 6
     assert command("study", "cnn", "--preset", "smoke")[0] == 2

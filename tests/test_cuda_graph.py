@@ -7,17 +7,17 @@ from unittest.mock import Mock
 import pytest
 import torch
 from plain import small_task
-from ruamel.yaml import YAML
 from scipy import stats
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from data_gen import Stream
 from data_gen.streams import Generators
-from observer_nets.training import cuda_graph
-from observer_nets.training.defaults import resolve
-from observer_nets.training.monitor import Monitor
-from observer_nets.training.simulation_workshop import SimulationWorkshop
+from observer_nets.training.cnn import cuda_graph
+from observer_nets.training.cnn.method import Cnn, training_task
+from observer_nets.training.context import Context
+from observer_nets.training.defaults import prepare
+from observer_nets.training.fitting import Fitter
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 LUMPY = {"kind": "lumpy", "lumps": 2, "amplitude": 8, "width": 3}
@@ -102,17 +102,15 @@ def replays(monkeypatch):
         ({"background": LUMPY}, [], False),
     ],
 )
-def test_replayed_steps_train_the_same_network(
-    changes, overrides, inside, replays, monkeypatch, tmp_path
-):
-    YAML().dump(small_task(**changes).settings.model_dump(mode="json"), tmp_path / "task.yaml")
+def test_replayed_steps_train_the_same_network(changes, overrides, inside, replays, monkeypatch):
     budget = ["cnn.images=1000", "cnn.images_per_depth=200", "cnn.max_depth=1"]
-    settings = resolve(tmp_path / "task.yaml", "smoke", budget + overrides, DEVICE)
+    context = Context(*prepare(small_task(**changes), "smoke", budget + overrides, DEVICE))
+    assert training_task(context).static_shapes == inside
 
     def train():
-        shop = SimulationWorkshop(settings, 0, DEVICE, Monitor())
-        assert shop._training_task().recordable == inside
-        return [stage["cross_entropy"] for stage in shop.train("cnn")[1]["stages"]]
+        return [
+            stage["cross_entropy"] for stage in Fitter(context).fit("cnn", Cnn()).record["stages"]
+        ]
 
     replayed = train()
     assert replays.call_count > 30

@@ -8,14 +8,12 @@ from plain import dense_classes, small_task
 from scipy import linalg, optimize, stats
 
 from data_gen import InputError, Stream, load_task
+from data_gen.moments import MomentEstimator
 from observer_nets import roc
 from observer_nets.evaluation import rate
 from observer_nets.observers import ChannelizedQuadraticObserver, ClassStatistics, HotellingObserver
 from observer_nets.training.channels import learn_channels
-from observer_nets.training.monitor import Monitor
-from observer_nets.training.sampled_statistics import sampled_statistics
 from observer_nets.training.settings import JcqoSettings
-from observer_nets.training.validation import ValidationSet
 
 LUMPY = {"kind": "lumpy", "lumps": 5, "amplitude": 2, "width": 2.5}
 SPECKLE = {"kind": "speckle", "amplitude": 3, "width": 2, "correlation": 1.5}
@@ -55,14 +53,14 @@ def test_hotelling_scores_match_a_dense_solve(locations):
     absent, present, signal = dense_classes(task)
     template = np.linalg.solve((absent + present) / 2 if len(locations) == 1 else absent, signal)
     images = task.sample(20).images
-    expected = ((images - task.mean(0)).flatten(1).numpy() - signal / 2) @ template
+    expected = ((images - task.moments()[0][0]).flatten(1).numpy() - signal / 2) @ template
     np.testing.assert_allclose(hotelling(task)(images)[:, 0], expected, atol=5e-3)
 
 
 def test_sampled_statistics_come_near_the_exact_ones():
     task = small_task(background=LUMPY, noise={"kind": "gaussian", "sd": 0.5})
     absent, _, signal = dense_classes(task)
-    statistics, _ = sampled_statistics(task, 2000, ValidationSet(task, 4000, 0), 0, Monitor())
+    statistics = MomentEstimator(task, samples=2000, exact=False).statistics
     template = HotellingObserver.fit(statistics).templates[0].flatten().double().numpy()
     achieved = (template @ signal) ** 2 / (template @ absent @ template)
     assert 0.98 < achieved / (signal @ np.linalg.solve(absent, signal)) < 1
@@ -70,8 +68,7 @@ def test_sampled_statistics_come_near_the_exact_ones():
 
 def test_fewer_samples_are_shrunk_more():
     task = small_task(background=LUMPY, noise={"kind": "gaussian", "sd": 0.5})
-    validation = ValidationSet(task, 4000, 0)
-    few, many = (sampled_statistics(task, n, validation, 0, Monitor())[1] for n in (8, 4000))
+    few, many = (MomentEstimator(task, 0, n, False).record["shrinkage"] for n in (8, 4000))
     assert few > many
 
 
@@ -161,7 +158,7 @@ def test_a_torch_optimiser_trains_the_module_and_its_scores_are_log_density_rati
     assert (observer.j > 5 * before).all()
 
     images = task.sample(12).images
-    outputs = (images - task.mean(0)).flatten(1).numpy() @ channels.T
+    outputs = (images - task.moments()[0][0]).flatten(1).numpy() @ channels.T
     absent, present, signal = dense_classes(task)
     with_signal = stats.multivariate_normal(channels @ signal, channels @ present @ channels.T)
     without = stats.multivariate_normal(cov=channels @ absent @ channels.T)

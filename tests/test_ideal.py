@@ -46,7 +46,7 @@ def test_a_known_background_gives_the_ratio_of_the_noise_densities(noise, level,
     )
     images = task.sample(6).images
     totals = [
-        log_density(noise, images.double().numpy(), task.mean(label).numpy()).sum((1, 2))
+        log_density(noise, images.double().numpy(), task.moments()[0][label].numpy()).sum((1, 2))
         for label in range(3)
     ]
     expected = np.stack(totals[1:], 1) - totals[0][:, None]

@@ -17,9 +17,9 @@ from PIL import Image
 from workspace import contents, reference
 
 from data_gen import InputError
-from data_gen.files import image_set
-from data_gen.files.image_set import ImageSet
-from data_gen.files.stack import Stack
+from data_gen.io import image_set
+from data_gen.io.image_set import ImageSet
+from data_gen.io.stack import Stack
 
 
 def stack_of(seed, signal=0):

@@ -26,7 +26,7 @@ def commands(block):
 def test_a_page_does_what_it_says(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(PRESETS, "default", PRESETS["smoke"])
-    monkeypatch.setattr("observer_nets.trials.DEFAULT_CASES", 200)
+    monkeypatch.setattr("observer_nets.analysis.settings.DEFAULT_CASES", 200)
     phantom = Path(os.environ.get("OBSERVER_NETS_REFERENCE_DATA", "/none"), "lcd_ct/small_dataset")
     Path("small_dataset").symlink_to(phantom)
     names = {}

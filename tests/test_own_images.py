@@ -8,15 +8,11 @@ import pytest
 import torch
 from plain import gaussian
 from scipy import ndimage, stats
-from workspace import QUICK, reference
+from workspace import LINEAR, QUICK, reference
 
 import observer_nets
-from data_gen.files.collection import Collection, ImageSettings
-from data_gen.files.finite_task import FiniteTask
+from data_gen import load_task
 from observer_nets import roc
-from observer_nets.observers.linear_recipes import LINEAR, LinearSettings
-from observer_nets.runs import Run
-from observer_nets.training.linear_from_images import fit_linear
 
 SIDES = ["--absent", "a.npy", "--present", "p.npy"]
 SIGNAL = gaussian(np.arange(24), np.arange(24), (12, 12), (2, 2))
@@ -30,8 +26,8 @@ def save(count, amplitude=0.4, seed=0, place=Path()):
     return absent, present
 
 
-def collection(place=Path(), **options):
-    return Collection(ImageSettings(absent=f"{place}/a.npy", present=f"{place}/p.npy", **options))
+def held_out(run, name):
+    return observer_nets.load(run, name).held_out
 
 
 @pytest.fixture
@@ -113,15 +109,15 @@ def test_each_insert_of_the_lcd_phantom_is_compared(command, figures):
 
 
 @pytest.mark.parametrize("count", [10, 50])
-def test_with_no_signal_the_intervals_cover_a_half(tmp_path, count):
+def test_with_no_signal_the_intervals_cover_a_half(count):
     trials, covered = 150, dict.fromkeys(["cho-lg", "cho-gabor", "npw"], 0)
     for trial in range(trials):
-        save(count, 0, trial, tmp_path)
-        images = collection(tmp_path)
+        absent, present = np.random.default_rng(trial).normal(size=(2, count, 24, 24))
+        result = observer_nets.assess(
+            None, covered.keys(), absent=absent, present=present, progress=False
+        )
         for name in covered:
-            scores = fit_linear(name, images, LinearSettings())[2][:, 0]
-            ratings = roc.Ratings(images.labels, scores, images.labels, scores, fold=images.folds)
-            low, high = roc.auc(ratings).ci
+            low, high = result[name].auc.ci
             covered[name] += low <= 0.5 <= high
     assert min(covered.values()) / trials > 0.95 - 3 * (0.05 * 0.95 / trials) ** 0.5
 
@@ -169,9 +165,9 @@ def test_every_observer_runs_on_ten_images_and_the_defaults_say_what_is_left_out
 def test_many_images_bring_the_figures_near_the_ideal_observer(observers):
     absent, present = save(3000)
     options = ["--set", "cnn.images=3000", "--set", "jcqo.channels=2", "--out", "many"]
-    results, tested = observers(*SIDES, *options), Run.open(Path("many")).tested()
+    results, tested = observers(*SIDES, *options), held_out("many", "ho").cases
     matched = (np.concatenate([absent, present + 0.4 * SIGNAL]) * SIGNAL).sum((1, 2))
-    best = roc.auc(roc.Ratings.of(tested.truth, matched[tested.row])).value
+    best = roc.auc(roc.Ratings.of(tested.labels, matched[tested.rows])).value
     assert set(results) == {*LINEAR, "ho", "jcqo", "cnn"}
     for name, result in results.items():
         assert result["cases"] == {"absent": 1000, "present": 1000}
@@ -182,14 +178,14 @@ def test_a_tested_image_has_no_part_in_the_observer_that_scores_it(command):
     absent, _ = save(30)
     options = ["train", *SIDES, "--observers", EVERY, *QUICK, "--folds", 2]
     command(*options, "--out", "first")
-    tested = Run.open(Path("first")).tested()
-    changed = tested.row[(tested.fold == 0) & (tested.truth == 0)][1:]
+    tested = held_out("first", "npw")
+    changed = tested.cases.rows[(tested.fold == 0) & (tested.cases.labels == 0)][1:]
     absent[changed] = 3 * absent[changed, ::-1]
     np.save("a.npy", absent)
     command(*options, "--out", "second")
-    untouched = (tested.fold == 0) & ~np.isin(tested.row, changed)
+    untouched = (tested.fold == 0) & ~np.isin(tested.cases.rows, changed)
     for name in EVERY.split(","):
-        before, after = (Run.open(Path(run)).scores(name) for run in ("first", "second"))
+        before, after = (held_out(run, name).scores for run in ("first", "second"))
         np.testing.assert_allclose(before[untouched], after[untouched], atol=1e-5, err_msg=name)
         assert not np.allclose(before[tested.fold == 1], after[tested.fold == 1], 1e-3, 0), name
 
@@ -201,9 +197,12 @@ def test_the_kept_observer_scores_raw_images_in_any_units(command, figures, obse
     np.save("p.npy", (present + 0.4 * SIGNAL + 2e4) * 1e-6)
     for name, result in observers(*SIDES, "--folds", 1, "--out", "scaled").items():
         assert result["auc"]["value"] == pytest.approx(plain[name]["auc"]["value"], abs=0.006)
-    run, images = Run.open(Path("scaled")), np.concatenate([np.load("a.npy"), np.load("p.npy")])
-    scores = observer_nets.load("scaled", "cho-dog")(images[run.tested().row])
-    np.testing.assert_allclose(scores, run.scores("cho-dog"), atol=0.03)
+    run, images = (
+        held_out("scaled", "cho-dog"),
+        np.concatenate([np.load("a.npy"), np.load("p.npy")]),
+    )
+    scores = observer_nets.load("scaled", "cho-dog")(images[run.cases.rows])
+    np.testing.assert_allclose(scores, run.scores, atol=0.03)
 
 
 def related_images(kind):
@@ -221,20 +220,17 @@ def related_images(kind):
 
 
 @pytest.mark.parametrize("kind", ["copies", "same noise, shuffled", "same background", "unrelated"])
-def test_related_images_are_noticed_and_never_split(tmp_path, kind):
+def test_related_images_are_noticed_and_never_split(kind):
     absent, present, independent = related_images(kind)
-    np.save(tmp_path / "a.npy", absent)
-    np.save(tmp_path / "p.npy", present)
-    images = collection(tmp_path)
+    images = load_task({"absent": absent, "present": present})
     assert (
-        len(set(images.groups))
+        len(set(images.group))
         == independent
-        == len(set(zip(images.groups, images.folds, strict=True)))
+        == len(set(zip(images.group, images.fold, strict=True)))
     )
     assert bool(images.notes) == (kind != "unrelated")
-    task = FiniteTask(images, images.training_sets()[0], torch.device("cpu"))
     training, validation = (
-        images.groups[torch.cat(rows)] for rows in (task.training, task.validation)
+        images.group[torch.cat(rows)] for rows in images.folds()[0]._splits.values()
     )
     assert not set(training) & set(validation)
 
@@ -247,7 +243,9 @@ def test_groups_from_a_table(command, figures, observers):
         *SIDES, "--groups", "groups.csv", "--observers", "cho-dog", "--out", "grouped"
     )["cho-dog"]
     assert "not independent" in result["no_exact_interval"]
-    assert Run.open(Path("grouped")).tested().group.tolist() == 2 * np.arange(10).repeat(3).tolist()
+    assert (
+        held_out("grouped", "cho-dog").cases.group.tolist() == 2 * np.arange(10).repeat(3).tolist()
+    )
     assert figures("grouped/ratings.csv")["runs"][0]["observers"]["cho-dog"]["auc"] == result["auc"]
     for kept, named in ((rows[1:], "a.npy, image 1"), ([*rows, rows[3]], "row 62")):
         Path("groups.csv").write_text("\n".join(["class;image;group", *kept]))

@@ -7,15 +7,14 @@ import pytest
 import torch
 from plain import dense, gaussian, small_task
 from scipy import special, stats
-from workspace import QUICK, TASK
+from workspace import LINEAR, QUICK, TASK
 
 import data_gen
+import observer_nets as on
 from data_gen import InputError, Stream
 from observer_nets import roc
 from observer_nets.evaluation import rate
-from observer_nets.observers import UNTRAINED
 from observer_nets.observers.channel_families import EyeFilter, LaguerreGauss
-from observer_nets.observers.linear_recipes import LINEAR, LinearSettings
 
 LUMPY = {"kind": "lumpy", "lumps": 30, "amplitude": 0.5, "width": 3}
 RAMP = {"kind": "spectrum", "sd": 2.0, "frequencies": [0, 0.25, 0.5], "powers": [0, 1, 0.2]}
@@ -38,13 +37,13 @@ def test_the_eye_filter_is_the_formula():
 @pytest.mark.parametrize("internal", [0.0, 1.0])
 def test_the_cho_is_the_dense_formula(internal):
     task = small_task(background=LUMPY, locations=[[5, 8]])
-    settings = LinearSettings(cho={"lg": {"width": 6.0, "channels": 3}, "internal_noise": internal})
-    channels = settings.cho.lg.images(task.size, (5, 8), 6).flatten(1).numpy()
-    covariance = channels @ dense(task.covariance(0), task.size) @ channels.T
+    cho = {"lg": {"width": 6.0, "channels": 3}, "internal_noise": internal}
+    channels = LaguerreGauss(channels=3).images(task.size, (5, 8), 6).flatten(1).numpy()
+    covariance = channels @ dense(task.moments()[1][0], task.size) @ channels.T
     shift = channels @ task.signals().flatten().numpy()
     squared = shift @ np.linalg.solve(covariance + internal * np.diag(covariance.diagonal()), shift)
     images, labels = task.sample(40_000)
-    scores = UNTRAINED["cho-lg"](task, settings)(images)[:, 0]
+    scores = on.fit("cho-lg", task, overrides={"cho": cho})(images)[:, 0]
     for label, sign in ((0, -1), (1, 1)):
         own = scores[labels == label]
         assert own.mean().item() == pytest.approx(
@@ -60,9 +59,9 @@ def test_no_linear_observer_beats_the_ideal_one_and_npw_has_its_closed_form():
         locations=[[12, 15]],
         signal={"kind": "gaussian", "amplitude": 0.7, "width": 1.5},
     )
-    observers = {name: UNTRAINED[name](task, LinearSettings()) for name in (*LINEAR, "ideal")}
+    observers = {name: on.fit(name, task) for name in (*LINEAR, "ideal")}
     areas = {name: roc.auc(rated) for name, rated in rate(task, observers, 20_000).items()}
-    signal, covariance = task.signals().flatten().numpy(), dense(task.covariance(0), task.size)
+    signal, covariance = task.signals().flatten().numpy(), dense(task.moments()[1][0], task.size)
     snrs = {
         "npw": signal @ signal / np.sqrt(signal @ covariance @ signal),
         "ideal": np.sqrt(signal @ np.linalg.solve(covariance, signal)),
@@ -176,6 +175,6 @@ def test_functions_run_only_when_the_plugin_is_named(command, figures, monkeypat
     monkeypatch.setattr("data_gen.plugins._FUNCTIONS", {})
     assert "--plugin" in command("evaluate", "own")[2]
     area = figures("own", "--plugin", "models.py")["runs"][0]["observers"]["ho"]["auc"]
-    signal = data_gen.load_task("own/settings.yaml").signals()[0].numpy()
+    signal = data_gen.load_task("mine.yaml", ["locations=[[9, 9]]"]).signals()[0].numpy()
     squared = (signal * np.linalg.solve(12 * np.eye(20) + 25, signal)).sum()
     assert abs(area["value"] - stats.norm.cdf(np.sqrt(squared / 2))) < 3 * area["se"]

@@ -10,7 +10,7 @@ from observer_nets.analysis.ratings_file import read_ratings
 
 def published(name):
     folder, expected = reference(name)
-    readings = read_ratings(folder / "data.csv", name).readings
+    readings = read_ratings(folder / "data.csv", name).observers
 
     def check(key, actual):
         wanted = expected[key]

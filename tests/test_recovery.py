@@ -6,22 +6,23 @@ import torch
 from plain import small_task
 
 from observer_nets.observers import PaperNetwork
-from observer_nets.training import journal, recovery
-from observer_nets.training.loop import Lesson, Objective, Trainer
-from observer_nets.training.monitor import Monitor
-from observer_nets.training.validation import ValidationSet
+from observer_nets.training import checkpoints
+from observer_nets.training.cnn import recovery
+from observer_nets.training.cnn.loop import Objective, Trainer, TrainingStage
+from observer_nets.training.context import Context
+from observer_nets.training.defaults import prepare
 
 BATCH, STEPS = 12, 330
 TASK = small_task(signal={"kind": "gaussian", "amplitude": 3, "width": 1.5})
 
 
 def fit(folder=None, ruined_at=None, stopped_at=None):
-    monitor = Monitor()
-    monitor.journal = journal.Journal(folder)
-    trainer = Trainer(TASK, BATCH, 0, ValidationSet(TASK, 600, 0), monitor)
+    overrides = {"cnn.batch": BATCH, "cnn.validation_images": 600}
+    task, settings = prepare(TASK, "default", overrides, TASK.device)
+    trainer = Trainer(Context(task, settings, checkpointer=checkpoints.Checkpointer(folder)), task)
     torch.manual_seed(0)
     network = PaperNetwork(TASK.size, TASK.location_count, 1, 4)
-    network.mean.copy_(TASK.mean(0))
+    network.mean.copy_(TASK.moments()[0][0])
     adam = torch.optim.Adam(network.parameters(), torch.tensor(3e-3), fused=True)
 
     def interfere(*_):
@@ -31,7 +32,9 @@ def fit(folder=None, ruined_at=None, stopped_at=None):
             raise KeyboardInterrupt
 
     adam.register_step_post_hook(interfere)
-    return trainer.fit(Lesson(Objective(network), [adam], lambda done: 1.0), STEPS * BATCH, "")
+    return trainer.fit(
+        TrainingStage(Objective(network), [adam], lambda done: 1.0), STEPS * BATCH, ""
+    )
 
 
 # After step 149 the weights are ruined, but the loss does not show it until the next report.
@@ -44,8 +47,8 @@ def test_a_divergence_is_undone(step, monkeypatch):
 
 @pytest.mark.parametrize("stop", [130, 170])
 def test_an_interrupted_fit_recovers_in_the_same_way(stop, monkeypatch, tmp_path):
-    monkeypatch.setattr(journal, "SECONDS_BETWEEN_SAVES", -1)
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", -1)
     with contextlib.suppress(KeyboardInterrupt):
         fit(tmp_path, ruined_at=120, stopped_at=stop)
-    assert journal.Journal(tmp_path).load("cnn-1")["steps"] == stop
+    assert checkpoints.Checkpointer(tmp_path).load("cnn-1")["steps"] == stop
     assert torch.equal(fit(tmp_path, ruined_at=120).losses, fit(ruined_at=120).losses)

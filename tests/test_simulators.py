@@ -119,7 +119,7 @@ def test_speckle_has_the_stated_covariance(correlation):
     points = np.indices(task.size).reshape(2, -1).T
     squared = ((points[:, None] - points) ** 2).sum(2)
     expected = np.outer(envelope, envelope) * np.exp(-squared / (2 * correlation**2))
-    actual = plain.dense(task.covariance(1) - task.covariance(0), task.size)
+    actual = plain.dense(task.moments()[1][1] - task.moments()[1][0], task.size)
     np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
@@ -131,7 +131,7 @@ def test_blurred_speckle_has_the_blurred_covariance():
         envelope = np.exp(-((x - centre) ** 2) / 8)
         covariance = np.outer(envelope, envelope) * np.exp(-((x - x[:, None]) ** 2) / 4.5)
         factors.append(blur @ covariance @ blur.T)
-    actual = plain.dense(task.covariance(1) - task.covariance(0), task.size)
+    actual = plain.dense(task.moments()[1][1] - task.moments()[1][0], task.size)
     np.testing.assert_allclose(actual, (2 * 1.5) ** 2 * np.kron(*factors), atol=1e-4)
 
 
@@ -180,7 +180,7 @@ def test_images_have_the_mean_and_covariance_that_the_task_states(changes):
     task = small_task(**changes)
     images, labels = task.sample(45_000, seed=1)
     for label in range(3):
-        assert_moments(images[labels == label], task.mean(label), task.covariance(label))
+        assert_moments(images[labels == label], task.moments()[0][label], task.moments()[1][label])
 
 
 def test_sums_from_a_bank_of_thinned_backgrounds_follow_the_model():
@@ -193,10 +193,8 @@ def test_sums_from_a_bank_of_thinned_backgrounds_follow_the_model():
 def test_a_plain_bank_reuses_backgrounds_with_fresh_noise():
     task = small_task(background=LUMPY)
     banked = task.with_background(Bank(task.background, task.grid, 5, 1, Stream(0)))
-    images, backgrounds = banked.draw_with_backgrounds(
-        torch.zeros(200, dtype=torch.long), Stream(1)
-    )
-    assert (len(backgrounds.unique(dim=0)), len(images.unique(dim=0))) == (5, 200)
+    cases = banked.cases(torch.zeros(200, dtype=torch.long), Stream(1))
+    assert (len(cases.backgrounds.unique(dim=0)), len(cases.images.unique(dim=0))) == (5, 200)
 
 
 def test_laplacian_noise_has_its_decay():
@@ -226,7 +224,7 @@ def test_seeds_and_splits_share_no_background():
 def test_systems_with_one_object_model_see_the_same_objects():
     def backgrounds(height, noise):
         task = small_task(background=LUMPY, imaging={"height": height}, noise=noise)
-        return task.draw_with_backgrounds(task.labels(0, 9), Stream(0))[1]
+        return task.cases(task.labels(0, 9), Stream(0)).backgrounds
 
     torch.testing.assert_close(backgrounds(3, "poisson"), 3 * backgrounds(1, "none"))
 

@@ -11,7 +11,7 @@ from pinned_tasks import PINNED, pinned_pixels
 import data_gen
 import observer_nets
 from observer_nets.cli import main
-from observer_nets.runs import FORMAT_VERSION
+from observer_nets.runs.run import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored_runs"
 RUNS = sorted(path.parent for path in STORED.rglob("run.json"))

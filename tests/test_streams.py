@@ -9,7 +9,7 @@ import torch
 from scipy import stats
 
 from data_gen import Stream
-from data_gen.kernels import variates
+from data_gen.kernels import rng
 
 DEVICES = [
     "cpu",
@@ -28,7 +28,7 @@ def test_variates_follow_their_law_and_are_uncorrelated(device, name, law):
     assert stats.kstest(values, law.cdf).pvalue > 1e-3
     assert abs((values > law.isf(1e-4)).sum() - 100) < 40
     for series in (values, values**2):
-        for lag in (1, variates.ROW // 2, variates.ROW):
+        for lag in (1, rng.ROW // 2, rng.ROW):
             assert abs(np.corrcoef(series[lag:], series[:-lag])[0, 1]) < 4 / N**0.5
 
 
@@ -36,7 +36,7 @@ def test_variates_follow_their_law_and_are_uncorrelated(device, name, law):
 def test_poisson_counts_are_the_exact_quantiles(rate):
     normal = np.linspace(-6.5, 6.5, 20_001, dtype=np.float32)
     rates, counts = np.full_like(normal, rate), normal.copy()
-    variates.normal_to_poisson(rates, counts)
+    rng.normal_to_poisson(rates, counts)
     expected = stats.poisson.ppf(stats.norm.cdf(normal.astype(float)), float(rates[0]))
     assert np.abs(counts - expected).max() <= 1
     # Far in the upper tail, float64 cannot tell the cumulative probabilities apart.

@@ -15,8 +15,8 @@ import torch
 from workspace import MINE, QUICK, ROOT, contents
 
 import observer_nets
-from observer_nets.runs import Run
-from observer_nets.training.journal import Journal
+from observer_nets.runs.run import Run
+from observer_nets.training.checkpoints import Checkpointer
 
 LONGER = ["--task", "mine.yaml", "--preset", "smoke", "--set", "cnn.images=9000"]
 LONGER += ["--set", "cnn.images_per_depth=2000", "--device", "cpu"]
@@ -33,7 +33,7 @@ def assert_same_weights(first, second):
 def stopping_at_every_write(monkeypatch):
     """Checkpoints are often due, and each command is stopped just after its third new file."""
     due = itertools.cycle([True] * 2 + [False] * 21)
-    monkeypatch.setattr(Journal, "is_due", property(lambda _: next(due)))
+    monkeypatch.setattr(Checkpointer, "is_due", property(lambda _: next(due)))
     replace, written = Path.replace, []
 
     def replace_then_stop(partial, path):
@@ -67,7 +67,7 @@ def test_cross_validation_carries_on_too(command, stopping_at_every_write):
     command(*train, "--out", "whole")
     stopping_at_every_write(command, *train, "--out", "broken")
     np.testing.assert_array_equal(
-        *(Run.open(Path(run)).scores("cnn") for run in ("whole", "broken"))
+        *(observer_nets.load(run, "cnn").held_out.scores for run in ("whole", "broken"))
     )
 
 
@@ -133,7 +133,9 @@ def test_divergence_stops_the_run_and_gives_no_figure(command):
 
 
 def test_running_out_of_memory_names_a_setting(command, monkeypatch):
-    monkeypatch.setattr("observer_nets.training.loop.Trainer.fit", lambda *_: torch.empty(10**15))
+    monkeypatch.setattr(
+        "observer_nets.training.cnn.loop.Trainer.fit", lambda *_: torch.empty(10**15)
+    )
     status, _, message = command("train", *LONGER)
     assert status == 2 and "lower cnn.batch" in message
 

@@ -17,8 +17,8 @@ from observer_nets.evaluation import rate
 from observer_nets.observers import (
     ChannelizedQuadraticObserver,
     ClassStatistics,
-    GaussianIdealObserver,
     HotellingObserver,
+    ideal_observer,
 )
 from observer_nets.observers.channel_moments import ChannelMoments, DiagonalMoments
 from observer_nets.observers.merits import MERITS, OBJECTIVES
@@ -65,7 +65,9 @@ def test_texture_has_its_circulant_covariance_and_its_images_follow_it(size):
         expected = 0.25**2 * np.exp(-squared / (2 * correlation**2))
         mean = np.full(size, 25.0)
         mean[2, 5] *= 1.1**label
-        np.testing.assert_allclose(plain.dense(task.covariance(label), size), expected, atol=1e-12)
+        np.testing.assert_allclose(
+            plain.dense(task.moments()[1][label], size), expected, atol=1e-12
+        )
         drawn, error = images[labels == label].double().numpy(), 5 / 20_000**0.5
         np.testing.assert_allclose(drawn.mean(0), mean, atol=0.25 * error)
         covariance = np.cov(drawn.reshape(len(drawn), -1).T)
@@ -222,12 +224,10 @@ def test_the_ideal_observer_is_the_ratio_of_the_two_densities(changes):
     task = small_task(size=[12, 15], noise={"kind": "gaussian", "sd": 0.3}, **changes)
     absent, present, signal = dense_classes(task)
     images = task.sample(9).images
-    x = (images - task.mean(0)).flatten(1).numpy()
+    x = (images - task.moments()[0][0]).flatten(1).numpy()
     expected = stats.multivariate_normal(signal, present).logpdf(x)
     expected -= stats.multivariate_normal(cov=absent).logpdf(x)
-    np.testing.assert_allclose(
-        GaussianIdealObserver(task)(images)[:, 0], expected, rtol=1e-4, atol=1e-3
-    )
+    np.testing.assert_allclose(ideal_observer(task)(images)[:, 0], expected, rtol=1e-4, atol=1e-3)
 
 
 def test_identical_and_singular_classes_get_the_right_answer():
@@ -237,7 +237,7 @@ def test_identical_and_singular_classes_get_the_right_answer():
         assert observer.j.item() == pytest.approx(0, abs=1e-10)
         assert observer.predicted_auc.item() == pytest.approx(0.5, abs=1e-6)
     singular = texture_task(3.7)
-    for observer in (learned(singular, channels=3), GaussianIdealObserver(singular)):
+    for observer in (learned(singular, channels=3), ideal_observer(singular)):
         assert measured(singular, observer, 200).value == 1
 
 
@@ -300,12 +300,29 @@ def test_the_layer_trains_on_minibatches_behind_a_users_module():
         optimiser.zero_grad()
         layer.merit(Cases(through(images), labels), "g0").sum().backward()
         optimiser.step()
-    assert front.weight.grad is not None
     images, labels = task.sample(5000, split="validation")
     layer.calibrate(Cases(through(images), labels))
     auc = measured(task, lambda images: layer(through(images))).value
     # Like the paper's ascent, Adam may stop at a local maximum.
     assert auc == pytest.approx(learned(task, channels=3).predicted_auc.item(), abs=0.04)
+
+
+def test_gradients_reach_a_users_module_through_the_images():
+    """A gain would not do: no figure of merit depends on one."""
+    images, labels = texture_task(0.3, size=8).sample(200)
+    layer = ChannelizedQuadraticObserver((8, 8), 1, 2).double()
+    layer.channels.data, kernel = (
+        Stream(0).normal(1, 2, 8, 8).double(),
+        Stream(1).normal(1, 1, 3, 3),
+    )
+
+    def j(kernel):
+        filtered = torch.nn.functional.conv2d(images.double()[:, None], kernel, padding=1)
+        return layer.merit(Cases(filtered, labels))
+
+    kernel = kernel.double().requires_grad_()
+    assert torch.autograd.gradcheck(j, kernel)
+    assert torch.autograd.grad(j(kernel), kernel)[0].norm() > 0.01
 
 
 def test_the_commands_report_predicted_beside_measured(tmp_path, monkeypatch, capsys):

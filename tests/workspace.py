@@ -15,6 +15,7 @@ signal: {kind: gaussian, amplitude: 5e-1, width: 2}
 locations: [[5, 6], [14, 20], [10, 13]]
 noise: {kind: gaussian, sd: 2}
 """
+LINEAR = ["cho-lg", "cho-dog", "cho-gabor", "npw", "npwe"]
 QUICK = ["--preset", "smoke", "--set", "cnn.images=400"]
 MINE = ["train", "--task", "mine.yaml", *QUICK, "--out", "runs/mine"]
 

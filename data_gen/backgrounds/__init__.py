@@ -1,21 +1,6 @@
-"""Backgrounds. A new kind is one class, named in `AnyBackground`."""
+"""Backgrounds. A new kind is one subclass of `Background`, with its `kind`."""
 
+from data_gen.backgrounds import clustered, function, known, lumpy, stored, texture
 from data_gen.backgrounds.base import Background
-from data_gen.backgrounds.clustered import ClusteredLumpyBackground
-from data_gen.backgrounds.function import FunctionBackground
-from data_gen.backgrounds.known import KnownBackground, NoBackground
-from data_gen.backgrounds.lumpy import LumpyBackground
-from data_gen.backgrounds.stored import FileBackground
-from data_gen.backgrounds.texture import TextureBackground
 
-AnyBackground = (
-    NoBackground
-    | KnownBackground
-    | LumpyBackground
-    | ClusteredLumpyBackground
-    | TextureBackground
-    | FileBackground
-    | FunctionBackground
-)
-
-__all__ = ["AnyBackground", "Background"]
+__all__ = ["Background", "clustered", "function", "known", "lumpy", "stored", "texture"]

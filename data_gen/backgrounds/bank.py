@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from typing import ClassVar
 
-import torch
 from torch import Tensor
 
 from data_gen.backgrounds.base import Background
-from data_gen.covariance import Covariance, ImageStack, SampleCovariance
-from data_gen.imaging import Grid
-from data_gen.spectrum import CosineSpectrum
+from data_gen.grid import Grid
 from data_gen.streams import Stream
 
 
@@ -20,7 +17,7 @@ class Bank(Background):
     its own way: the sums follow the model's law exactly, and a small bank almost never repeats one.
     """
 
-    recordable: ClassVar[bool] = True
+    static_shapes: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -43,16 +40,3 @@ class Bank(Background):
         for part in range(1, self.parts):
             total = total.flip(1 + part % 2).add_(self.images.index_select(0, picks[part]))
         return total
-
-
-class SampledMoments:
-    """A background's mean and covariance, estimated from a stack of its images."""
-
-    def __init__(self, images: Tensor) -> None:
-        stack = ImageStack(images, torch.arange(len(images)), images.device)
-        self.mean, self._sample = stack.mean, SampleCovariance(stack)
-        self._stationary = CosineSpectrum.estimate(stack.deviations())
-
-    def shrunk(self, shrinkage: float) -> tuple[Tensor, Covariance]:
-        """The moments, with this share of the covariance taken from its cosine spectrum."""
-        return self.mean, (1 - shrinkage) * self._sample + shrinkage * self._stationary

@@ -1,4 +1,4 @@
-"""What every background offers."""
+"""The background interface."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,21 +9,32 @@ import torch
 from torch import Tensor
 
 from data_gen.covariance import Covariance
-from data_gen.imaging import Grid
+from data_gen.grid import Grid
 from data_gen.streams import Stream
 from data_gen.task import Split, block_size
 
 # A normal variable falls this many standard deviations below its mean once in 1e12 draws.
 NEVER_SEEN_SDS = 7
+PROBE_IMAGES = 16
 
 
 class Background(ABC):
+    """The random part of the object. A subclass needs only `sample`.
+
+    Example:
+        >>> class Stripes(data_gen.Background):
+        ...     def sample(self, grid, count, stream):
+        ...         return 5 * stream.normal(count, 1, grid.size[1]).repeat(1, grid.size[0], 1)
+        >>> data_gen.load_task("ct", {"background": Stripes()}).sample(4).images.shape
+        torch.Size([4, 64, 64])
+    """
+
     random: ClassVar[bool] = True
     gaussian: ClassVar[bool] = False
     costly: ClassVar[bool] = False
     """Whether drawing an image takes longer than learning from it, so that a bank pays."""
-    recordable: ClassVar[bool] = False
-    """Whether a draw has fixed shapes and never leaves the device, as a CUDA graph needs."""
+    static_shapes: ClassVar[bool] = False
+    """Whether a draw never waits for the device to learn a shape or a value."""
 
     @abstractmethod
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
@@ -57,8 +68,8 @@ class Background(ABC):
         return None
 
     def lowest(self, grid: Grid) -> float:
-        """A value that no pixel falls below."""
-        return float("-inf")
+        """A value that no pixel falls below: by default, as far as a few draws show."""
+        return self.sample(grid, PROBE_IMAGES, Stream("probe", device=grid.device)).min().item()
 
     def thinned(self, parts: int) -> "Background | None":
         """A background of which `parts` independent draws add up to one of these, and whose law

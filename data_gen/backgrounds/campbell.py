@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from data_gen.backgrounds.lattice import Lattice
 from data_gen.covariance import Covariance, cache_sized
+from data_gen.grid import Grid
 
 # The share of a blob's energy whose covariance is integrated with no stationarity assumed.
 PRINCIPAL_SHARE = 0.995
@@ -19,12 +19,13 @@ class ClusterCovariance(Covariance):
     """
 
     def __init__(
-        self, lattice: Lattice, poses: Tensor, clusters: float, blobs: float, spread: float
+        self, grid: Grid, poses: Tensor, clusters: float, blobs: float, spread: float
     ) -> None:
         """`poses` holds equally likely blobs centred on index (0, 0) of a periodic array."""
-        self._lattice, self._period = lattice, poses.shape[1:]
+        self._blur, self._period = grid.blur, poses.shape[1:]
+        self._lattice, margin = grid.blur.lattice(grid.size), grid.blur.margin
         field = torch.zeros_like(poses[0])
-        field[tuple(slice(lattice.margin, n - lattice.margin) for n in lattice.size)] = 1
+        field[tuple(slice(margin, n - margin) for n in self._lattice)] = 1
         self._cluster_density = field * clusters / field.sum()
 
         distances = (torch.fft.fftfreq(n, 1 / n).to(poses) for n in self._period)
@@ -32,7 +33,7 @@ class ClusterCovariance(Covariance):
         offspring, centres = blobs * self._forward(scatter), self._forward(self._cluster_density)
         self._blob_density = self._inverse(centres * offspring).clamp(min=0)
         self._cluster = offspring * self._forward(poses.mean(0))
-        self.mean = lattice.image(self._crop(self._inverse(centres * self._cluster)))
+        self.mean = grid.blur(self._crop(self._inverse(centres * self._cluster)))
 
         flat = poses.flatten(1) / len(poses) ** 0.5
         energy, mixtures = (part.flip(-1) for part in torch.linalg.eigh(flat @ flat.T))
@@ -43,10 +44,8 @@ class ClusterCovariance(Covariance):
         self._local_scale = self._crop(self._blob_density).sqrt()
 
     def __matmul__(self, images: Tensor) -> Tensor:
-        chunks = self._lattice.adjoint(images).split(
-            cache_sized(self._period.numel(), images.device)
-        )
-        return self._lattice.image(torch.cat([self._multiply(chunk) for chunk in chunks]))
+        chunks = self._blur.adjoint(images).split(cache_sized(self._period.numel(), images.device))
+        return self._blur(torch.cat([self._multiply(chunk) for chunk in chunks]))
 
     def _multiply(self, objects: Tensor) -> Tensor:
         spectra = self._forward(objects)
@@ -66,4 +65,4 @@ class ClusterCovariance(Covariance):
         return torch.fft.irfft2(spectra, self._period)
 
     def _crop(self, arrays: Tensor) -> Tensor:
-        return arrays[..., : self._lattice.size[0], : self._lattice.size[1]]
+        return arrays[..., : self._lattice[0], : self._lattice[1]]

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
 import torch
@@ -10,12 +9,13 @@ from pydantic import Field
 from scipy.fft import next_fast_len
 from torch import Tensor
 
+from data_gen.axes import Size
 from data_gen.backgrounds.base import Background
 from data_gen.backgrounds.campbell import ClusterCovariance
-from data_gen.backgrounds.lattice import Lattice
 from data_gen.covariance import Covariance
 from data_gen.errors import InputError
-from data_gen.imaging import Grid
+from data_gen.grid import Grid
+from data_gen.imaging import Blur, Imaging
 from data_gen.kernels import blobs_cpu
 from data_gen.kernels.toolchain import has_triton
 from data_gen.settings import Length, Number, Positive, Settings
@@ -23,9 +23,7 @@ from data_gen.streams import Stream
 
 # The largest error that the CPU's tree code may show on probe images, in blob amplitudes.
 TOLERANCE = 3e-4
-MOST_BLOBS, MOST_POINTS = 100_000, 2**22  # in an image; of its lattice with the clusters' reach
-
-_lattice = functools.lru_cache(maxsize=8)(Lattice)
+MAX_BLOBS, MAX_POINTS = 100_000, 2**22  # in an image; of its lattice with the clusters' reach
 
 
 class ClusteredLumpyBackground(Settings, Background):
@@ -44,13 +42,12 @@ class ClusteredLumpyBackground(Settings, Background):
     costly: ClassVar[bool] = True
 
     def on(self, grid: Grid) -> Background:
-        if self.clusters * max(1.0, self.blobs) > MOST_BLOBS:
-            raise InputError(f"background: clusters times blobs may not exceed {MOST_BLOBS:,}")
-        blur = grid.imaging.width
-        density, margin = math.ceil(2 / blur) if blur else 1, 5 * blur + 2.5 * self.spread
-        if math.prod((n + margin) * density for n in grid.size) > MOST_POINTS:
+        if self.clusters * max(1.0, self.blobs) > MAX_BLOBS:
+            raise InputError(f"background: clusters times blobs may not exceed {MAX_BLOBS:,}")
+        reach = 2.5 * self.spread * grid.blur.density - grid.blur.margin
+        if math.prod(n + reach for n in grid.blur.lattice(grid.size)) > MAX_POINTS:
             raise InputError(
-                f"background: this needs more than {MOST_POINTS:,} points an image. Lower size or "
+                f"background: this needs more than {MAX_POINTS:,} points an image. Lower size or "
                 "spread, or bring imaging.width nearer to 2 (or to exactly 0)"
             )
         return self
@@ -70,25 +67,24 @@ class ClusteredLumpyBackground(Settings, Background):
         return _pack(positions, angles), _starts(sizes)[_starts(clusters)]
 
     def render(self, grid: Grid, blobs: Tensor, starts: Tensor) -> Tensor:
-        lattice = _lattice(grid)
-        blobs, shape = _on_lattice(blobs, lattice), self._shape(lattice)
+        blur, lattice = grid.blur, grid.blur.lattice(grid.size)
+        blobs, shape = _on_lattice(blobs, blur), self._shape(blur)
         if blobs.is_cuda and has_triton():
             from data_gen.kernels import blobs_gpu
 
-            objects = blobs_gpu.render(blobs, starts, lattice.size, shape)
+            objects = blobs_gpu.render(blobs, starts, lattice, shape)
         else:
-            reach = _reach(self, replace(grid, device=torch.device("cpu")))
-            objects = blobs_cpu.render(blobs.cpu(), starts.cpu(), lattice.size, shape, reach)
-        return lattice.image(objects.to(grid.device)).mul_(self.amplitude)
+            reach = _reach(self, grid.size, blur.initial)
+            objects = blobs_cpu.render(blobs.cpu(), starts.cpu(), lattice, shape, reach)
+        return blur(objects.to(grid.device)).mul_(self.amplitude)
 
     def moments(self, grid: Grid) -> tuple[Tensor, Covariance]:
-        lattice = _lattice(grid)
-        spread = self.spread * lattice.density
+        blur = grid.blur
+        spread = self.spread * blur.density
         # A period long enough that no blob wraps around into the field of view.
         rows, columns = (
-            2
-            * next_fast_len(n - lattice.margin + max(lattice.margin, math.ceil(2.5 * spread)), True)
-            for n in lattice.size
+            2 * next_fast_len(n - blur.margin + max(blur.margin, math.ceil(2.5 * spread)), True)
+            for n in blur.lattice(grid.size)
         )
         # One blob at 16 angles, at each of four places within a cell.
         within = torch.tensor([-0.25, 0.25])
@@ -96,10 +92,10 @@ class ClusteredLumpyBackground(Settings, Background):
         angles = (torch.arange(4)[:, None] / 4 + torch.arange(16)).flatten() * math.pi / 16
         blobs = _pack(places.repeat_interleave(16, dim=0), angles)
         poses = blobs_cpu.render(
-            blobs, torch.arange(len(blobs) + 1), (rows, columns), self._shape(lattice), math.inf
+            blobs, torch.arange(len(blobs) + 1), (rows, columns), self._shape(blur), math.inf
         )
         poses = self.amplitude * torch.fft.ifftshift(poses, (1, 2)).to(grid.device, torch.float64)
-        covariance = ClusterCovariance(lattice, poses, self.clusters, self.blobs, spread)
+        covariance = ClusterCovariance(grid, poses, self.clusters, self.blobs, spread)
         return covariance.mean, covariance
 
     def lowest(self, grid: Grid) -> float:
@@ -108,22 +104,22 @@ class ClusteredLumpyBackground(Settings, Background):
     def thinned(self, parts: int) -> Background:
         return self.model_copy(update={"clusters": self.clusters / parts})
 
-    def _shape(self, lattice: Lattice) -> blobs_cpu.BlobShape:
-        decay = self.alpha / math.log(2) / lattice.density**self.beta
+    def _shape(self, blur: Blur) -> blobs_cpu.BlobShape:
+        decay = self.alpha / math.log(2) / blur.density**self.beta
         return blobs_cpu.BlobShape(decay / self.half_axes[0], decay / self.half_axes[1], self.beta)
 
 
 @functools.lru_cache(maxsize=8)
-def _reach(background: ClusteredLumpyBackground, grid: Grid) -> float:
+def _reach(background: ClusteredLumpyBackground, size: Size, imaging: Imaging) -> float:
     """The shortest, so fastest, reach at which the tree code matches full evaluation."""
-    lattice = _lattice(grid)
-    probes = max(1, min(8, 2**17 // math.prod(lattice.size)))
+    grid = Grid(size, blur := Blur(imaging), torch.device("cpu"))
+    probes = max(1, min(8, 2**17 // math.prod(blur.lattice(size))))
     blobs, starts = background.draw_blobs(grid, probes, Stream("probe"))
     if not len(blobs):
         return math.inf
     render = functools.partial(
-        blobs_cpu.render, _on_lattice(blobs, lattice), starts, lattice.size,
-        background._shape(lattice),
+        blobs_cpu.render, _on_lattice(blobs, blur), starts, blur.lattice(size),
+        background._shape(blur),
     )  # fmt: skip
     exact = render(math.inf)
     rounding = 4e-6 * exact.max()
@@ -137,10 +133,10 @@ def _pack(positions: Tensor, angles: Tensor) -> Tensor:
     return torch.column_stack([positions, angles.cos(), angles.sin()])
 
 
-def _on_lattice(blobs: Tensor, lattice: Lattice) -> Tensor:
-    if not lattice.margin:
+def _on_lattice(blobs: Tensor, blur: Blur) -> Tensor:
+    if not blur.margin:
         return blobs
-    return torch.column_stack([lattice.index(blobs[:, :2]), blobs[:, 2:]])
+    return torch.column_stack([blur.on_lattice(blobs[:, :2]), blobs[:, 2:]])
 
 
 def _starts(counts: Tensor) -> Tensor:

@@ -1,15 +1,14 @@
-"""A background that a user's function draws."""
+"""Backgrounds that a user's function or class draws."""
 
 from typing import Literal
 
 from torch import Tensor
 
 from data_gen.backgrounds.base import Background
-from data_gen.imaging import Grid
+from data_gen.covariance import Covariance
+from data_gen.grid import Grid
 from data_gen.plugins import UserFunction
 from data_gen.streams import Stream
-
-PROBE_IMAGES = 16
 
 
 class FunctionBackground(UserFunction, Background):
@@ -18,8 +17,17 @@ class FunctionBackground(UserFunction, Background):
     kind: Literal["function"] = "function"
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
-        return self.call((count, *grid.size), stream, count, grid.size)
+        return self.call((count, grid.size, stream.numpy()), stream, count, grid.size)
 
-    def lowest(self, grid: Grid) -> float:
-        """As far as a few draws show."""
-        return self.sample(grid, PROBE_IMAGES, Stream("probe", device=grid.device)).min().item()
+
+class UserBackground(Background):
+    """A user's subclass, made repeatable and checked at every draw."""
+
+    def __init__(self, source: Background) -> None:
+        self._source, self._function = source, UserFunction(name=source.sample)
+
+    def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
+        return self._function.call((grid, count, stream), stream, count, grid.size)
+
+    def moments(self, grid: Grid) -> tuple[Tensor, Covariance] | None:
+        return self._source.moments(grid)

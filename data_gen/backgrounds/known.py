@@ -2,12 +2,11 @@
 
 from typing import ClassVar, Literal
 
-import torch
 from torch import Tensor
 
 from data_gen.backgrounds.base import Background
 from data_gen.covariance import Covariance, Sum
-from data_gen.imaging import Grid
+from data_gen.grid import Grid
 from data_gen.settings import Number, Settings
 from data_gen.streams import Stream
 
@@ -18,16 +17,16 @@ class Uniform(Background):
     level: float
     random: ClassVar[bool] = False
     gaussian: ClassVar[bool] = True
-    recordable: ClassVar[bool] = True
+    static_shapes: ClassVar[bool] = True
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
-        return torch.full((count, *grid.size), self.lowest(grid), device=grid.device)
+        return grid.constant(self.lowest(grid)).float().repeat(count, 1, 1)
 
     def moments(self, grid: Grid) -> tuple[Tensor, Covariance]:
         return grid.constant(self.lowest(grid)), Sum()
 
     def lowest(self, grid: Grid) -> float:
-        return self.level * grid.imaging.height
+        return self.level * grid.blur.height
 
 
 class NoBackground(Settings, Uniform):

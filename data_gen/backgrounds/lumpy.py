@@ -9,7 +9,7 @@ from torch import Tensor
 
 from data_gen.backgrounds.base import Background
 from data_gen.covariance import Covariance, Separable
-from data_gen.imaging import Grid
+from data_gen.grid import Grid
 from data_gen.settings import Length, Number, Positive, Settings
 from data_gen.streams import Stream
 
@@ -34,29 +34,30 @@ class LumpyBackground(Settings, Background):
         return stream.uniform(count, int(used.max()), 2) * field - 0.5, used
 
     def render(self, grid: Grid, centres: Tensor, used: Tensor) -> Tensor:
-        images = torch.empty(len(centres), *grid.size, dtype=centres.dtype, device=grid.device)
         at_once = max(1, PROFILE_VALUES // (max(1, centres.shape[1]) * sum(grid.size)))
-        for own, counts, out in zip(
-            *(x.split(at_once) for x in (centres, used, images)), strict=True
-        ):
+        parts = []
+        for own, counts in zip(centres.split(at_once), used.split(at_once), strict=True):
             present = torch.arange(own.shape[1], device=grid.device) < counts[:, None]
-            rows, columns = (grid.profile(axis, own[..., axis], self.width) for axis in (0, 1))
-            torch.bmm(rows.mul_(present[..., None] * self._peak(grid)).mT, columns, out=out)
-        return images
+            rows, columns = (
+                grid.blur.profile(grid.pixels(axis), own[..., axis], self.width) for axis in (0, 1)
+            )
+            parts.append(rows.mul_(present[..., None] * self._peak(grid)).mT @ columns)
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
 
     def moments(self, grid: Grid) -> tuple[Tensor, Covariance]:
         """Campbell's theorem: the mean is lumps·E[l] and the covariance lumps·E[l·lᵀ], over the
         centre of one lump l. Both are products of an integral over rows and one over columns."""
-        blurred = math.hypot(self.width, grid.imaging.width)
+        blurred = grid.blur.widened(self.width)
         means, products = [], []
-        for length in grid.size:
-            pixels = torch.arange(length, dtype=torch.float64, device=grid.device)
+        for axis, length in enumerate(grid.size):
+            pixels = grid.pixels(axis)
             means.append(_field_average(pixels, blurred, length))
             overlap = torch.exp(-(((pixels - pixels[:, None]) / (2 * blurred)) ** 2))
             midpoints = (pixels + pixels[:, None]) / 2
             products.append(overlap * _field_average(midpoints, blurred / math.sqrt(2), length))
         peak = self._peak(grid) * (self.width / blurred) ** 2
-        return self.lumps * peak * torch.outer(*means), self.lumps * peak**2 * Separable(*products)
+        covariance = Separable(self.lumps * peak**2 * products[0], products[1])
+        return self.lumps * peak * torch.outer(*means), covariance
 
     def lowest(self, grid: Grid) -> float:
         return 0.0 if self.amplitude >= 0 else -math.inf
@@ -65,7 +66,7 @@ class LumpyBackground(Settings, Background):
         return self.model_copy(update={"lumps": self.lumps / parts})
 
     def _peak(self, grid: Grid) -> float:
-        return self.amplitude * grid.imaging.height
+        return self.amplitude * grid.blur.height
 
 
 def _field_average(centres: Tensor, width: float, length: int) -> Tensor:

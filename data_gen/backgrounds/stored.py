@@ -3,30 +3,31 @@
 import copy
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from data_gen.axes import Size
 from data_gen.backgrounds.base import Background
 from data_gen.errors import InputError
-from data_gen.files import kinship
-from data_gen.files.source import FileSource, Groups
-from data_gen.imaging import Grid
+from data_gen.grid import Grid
+from data_gen.io.grouping import find_groups
+from data_gen.io.source import FileSource, Groups
+from data_gen.split import group_kfold
 from data_gen.streams import Stream
 from data_gen.task import Split
 
-HANDS = {"test": (0, 5), "validation": (3,), "train": (1, 2, 4, 6, 7, 8, 9)}
-FEWEST_GROUPS = 20
+FOLDS = {"test": (0, 5), "validation": (3,), "train": (1, 2, 4, 6, 7, 8, 9)}
+MIN_GROUPS = 20
 
 
 class FileBackground(FileSource, Background):
     """The files hold images, so imaging acts on the signal alone."""
 
     kind: Literal["files"] = "files"
-    groups: Groups | None = None
+    groups: Groups = None
     mirror: bool = False
 
     def on(self, grid: Grid) -> "StoredBackgrounds":
@@ -37,27 +38,18 @@ class FileBackground(FileSource, Background):
 
 
 class StoredBackgrounds(Background):
-    """Those of one split; at first, the training ones. The split depends on the images alone."""
+    """The backgrounds of one split, at first the training one. No seed changes the splits."""
 
-    def __init__(self, settings: FileBackground, size: tuple[int, int]) -> None:
+    def __init__(self, settings: FileBackground, size: Size) -> None:
         self._images, self._mirror = settings.open(size), settings.mirror
-        images, same = self._images, np.zeros(len(self._images), int)
-        links = [kinship.alike(images.checksums)]
-        if settings.groups is None:
-            links.append(kinship.sharing_detail(images.sketches, same))
-        elif settings.groups == "files":
-            links.append(kinship.alike(images.stacks[0].part_numbers(np.arange(len(images)))))
-        elif settings.groups != "none":
-            from data_gen.files.annotations import read_groups
-
-            links.append(kinship.alike(read_groups(Path(settings.groups), images.stacks)))
-        self._groups = kinship.groups_of(len(images), links)
-        if (count := self._groups.max() + 1) < FEWEST_GROUPS:
+        same = np.zeros(len(self._images), int)
+        self._groups = find_groups(self._images, same, settings.groups)[0]
+        if (count := self._groups.max() + 1) < MIN_GROUPS:
             raise InputError(
-                f"{settings.path} has too few independent images: {count}, where {FEWEST_GROUPS} "
+                f"{settings.path} has too few independent images: {count}, where {MIN_GROUPS} "
                 "are needed"
             )
-        self._hands = kinship.deal(self._groups, same, sum(map(len, HANDS.values())))
+        self._folds = group_kfold(self._groups, same, sum(map(len, FOLDS.values())))
         self._rows = self._rows_of("train")
 
     def for_split(self, split: Split) -> "StoredBackgrounds":
@@ -88,7 +80,7 @@ class StoredBackgrounds(Background):
         return min(torch.min(chunk).item() for _, chunk in self._images.chunks())
 
     def _rows_of(self, split: Split) -> np.ndarray:
-        return np.isin(self._hands, HANDS[split]).nonzero()[0]
+        return np.isin(self._folds, FOLDS[split]).nonzero()[0]
 
     def _draw(self, count: int, stream: Stream) -> np.ndarray:
         return self._rows[stream.host_indices(len(self._rows), count)]

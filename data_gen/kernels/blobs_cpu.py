@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen.kernels.elementary import exp2, f32, inlined, log2, parallel
+from data_gen.kernels.fast_math import exp2, f32, inlined, log2, parallel
 
 NODES = 8
 
@@ -28,7 +28,7 @@ class BlobShape(NamedTuple):
 
 
 def render(
-    blobs: Tensor, starts: Tensor, size: tuple[int, int], shape: BlobShape, reach: float
+    blobs: Tensor, starts: Tensor, size: tuple[int, ...], shape: BlobShape, reach: float
 ) -> Tensor:
     """Image i is the sum of blobs[starts[i]:starts[i + 1]], each (row, column, cos, sin).
 
@@ -53,7 +53,7 @@ def render(
         if level:  # interpolate onto the nodes of the four tiles inside each of these
             finer_rows, finer_columns = tiles[level - 1] * NODES
             weights = _interpolation(level)
-            wide = (values.view(-1, NODES) @ weights.T).view(count * rows, NODES, -1)
+            wide = (values.reshape(-1, NODES) @ weights.T).view(count * rows, NODES, -1)
             images = (weights @ wide).view(count, 2 * rows * NODES, -1)
             images = images[:, :finer_rows, :finer_columns]
     return values[:, : size[0], : size[1]].contiguous()

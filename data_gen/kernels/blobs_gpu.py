@@ -10,7 +10,7 @@ from data_gen.kernels.blobs_cpu import BlobShape
 TILE = 32
 
 
-def render(blobs: Tensor, starts: Tensor, size: tuple[int, int], shape: BlobShape) -> Tensor:
+def render(blobs: Tensor, starts: Tensor, size: tuple[int, ...], shape: BlobShape) -> Tensor:
     """Image i is the sum of blobs[starts[i]:starts[i + 1]], each (row, column, cos, sin)."""
     images = blobs.new_empty(len(starts) - 1, *size)
     programs = (len(images), *(triton.cdiv(n, TILE) for n in size))

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from data_gen.kernels.elementary import parallel
+from data_gen.kernels.fast_math import parallel
 
 INFINITY_BITS = 0x7F800000
 

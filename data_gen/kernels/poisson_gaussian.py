@@ -5,7 +5,7 @@ import math
 import numba
 import numpy as np
 
-from data_gen.kernels.elementary import inlined, parallel
+from data_gen.kernels.fast_math import inlined, parallel
 
 NEGLIGIBLE = 1e-10
 TAYLOR_REACH = 0.05  # in standard deviations of the hidden count; the next term is below 3e-7

@@ -1,1 +1,1 @@
-"""Ratings to findings, as plain data. Nothing here imports torch."""
+"""Ratings to typed findings. Nothing here imports torch."""

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from data_gen.errors import InputError
-from data_gen.files.tables import ROW, Table
+from data_gen.io.tables import ROW, Table
 from observer_nets import roc
-from observer_nets.analysis.system import Reading, System
+from observer_nets.analysis.system import ObserverRatings, System
 
 REQUIRED = ("case", "truth", "rating")
 # The optional fields of Ratings. Plainer names could be a user's own: a patient's weight or group.
@@ -23,8 +23,8 @@ REPEAT = "training_repeat"
 OPTIONAL = ("location", "observer", "detection_rating", REPEAT, *EXTRA.values())
 
 
-def read_ratings(path: Path, name: str, sheet: str | None = None, shared: bool = False) -> System:
-    """With `shared`, a case's id means the same case in other tables."""
+def read_ratings(path: Path, name: str, sheet: str | None = None) -> System:
+    """A table of ratings as a system."""
     table = Table(path, REQUIRED, OPTIONAL, sheet)
     frame = _parsed(table)
     _refuse_repeats(table, frame)
@@ -32,25 +32,25 @@ def read_ratings(path: Path, name: str, sheet: str | None = None, shared: bool =
     localizes = "location" in table and not (
         frame["truth"].max() == 1 and (frame["location"] == 1).all()
     )
-    readings = {}
+    observers = {}
     for rows in frame.partition_by("observer"):
-        observer = rows["name"][0]
+        title = rows["name"][0]
         repeats = [each.sort("case") for each in rows.partition_by(REPEAT)]
         if any(not each["case"].equals(repeats[0]["case"]) for each in repeats[1:]):
-            raise InputError(f"{path}: the repeats of {observer!r} do not all hold the same cases")
+            raise InputError(f"{path}: the repeats of {title!r} do not all hold the same cases")
         try:
             ratings = [_ratings(each) for each in repeats]
         except ValueError as error:
             span = f"rows {rows[ROW][0]} to {rows[ROW][-1]}"
             present = int((repeats[0]["truth"] > 0).sum())
             raise InputError(
-                f"{path}, {span}: {error} ({observer!r} has {present} with and "
+                f"{path}, {span}: {error} ({title!r} has {present} with and "
                 f"{len(repeats[0]) - present} without)"
             ) from None
         marks = [c for c in ("case", "truth", EXTRA["group"]) if c in rows.columns]
         cases = hashlib.blake2b(repeats[0].select(marks).hash_rows().to_numpy().data).digest()
-        readings[observer] = Reading(ratings, (cases, None if shared else name))
-    return System(name, readings, localizes)
+        observers[title] = ObserverRatings(title, ratings, cases, path.resolve())
+    return System(name, observers, localizes)
 
 
 def _parsed(table: Table) -> pl.DataFrame:
@@ -126,10 +126,10 @@ def _ratings(rows: pl.DataFrame) -> roc.Ratings:
 
 def write_ratings(system: System, path: Path) -> None:
     """One row for each observer and case, with every digit that a rating has."""
-    repeated = any(len(reading.ratings) > 1 for reading in system.readings.values())
+    repeated = any(len(observer.ratings) > 1 for observer in system.observers.values())
     frames = []
-    for name, reading in system.readings.items():
-        for repeat, rated in enumerate(reading.ratings, 1):
+    for name, observer in system.observers.items():
+        for repeat, rated in enumerate(observer.ratings, 1):
             usual = ("truth", "rating", "location", "detection_rating")
             frame = pl.DataFrame({column: getattr(rated, column) for column in usual})
             extra = {EXTRA[f]: getattr(rated, f) for f in EXTRA if getattr(rated, f) is not None}
@@ -143,9 +143,9 @@ def write_ratings(system: System, path: Path) -> None:
 def write_posteriors(system: System, path: Path) -> None:
     """p0 is the probability of no signal. `decision` is the maximum a posteriori class."""
     frames = []
-    for name, reading in system.readings.items():
+    for name, observer in system.observers.items():
         for repeat, (scores, rated) in enumerate(
-            zip(reading.scores, reading.ratings, strict=True), 1
+            zip(observer.scores, observer.ratings, strict=True), 1
         ):
             columns = {"truth": rated.truth, "observer": name, REPEAT: repeat}
             columns["decision"] = system.rule.decisions(scores)

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import io
+import re
 import shlex
 import signal
 import sys
@@ -44,14 +45,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         COMMANDS[options.command].run(options)
     except (InputError, OSError) as error:
-        return _fail(f"error: {error}", 2)
+        flags = re.sub(r"`(\w+)=`", lambda found: "--" + found[1].replace("_", "-"), str(error))
+        return _fail(f"error: {flags}", 2)
     except MemoryError:
         return _fail("error: out of memory: use fewer or smaller images", 2)
     except FloatingPointError as error:
         return _fail(f"error: {error}", 1)
     except KeyboardInterrupt as stop:
         status = 128 + (stop.args[0] if stop.args else signal.SIGINT)
-        return _fail("interrupted; the same command carries on from here", status)
+        return _fail("interrupted; the same command resumes from here", status)
     finally:
         signal.signal(signal.SIGTERM, earlier)
         threading.excepthook = earlier_hook

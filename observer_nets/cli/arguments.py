@@ -26,14 +26,14 @@ def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="run this Python file, which registers your own background or noise; repeatable",
+        help="run this Python file, which registers your own models or observers; repeatable",
     )
 
 
 def load_plugins(options: argparse.Namespace) -> None:
-    from data_gen.plugins import load_plugin
-
     for path in options.plugin:
+        from data_gen.plugins import load_plugin  # it imports torch
+
         load_plugin(path)
 
 

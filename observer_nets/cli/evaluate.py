@@ -1,37 +1,20 @@
 """Evaluate and compare runs, sweeps or tables of ratings, and write a report."""
 
 import argparse
-import dataclasses
 import json
-import math
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
 
 from data_gen.errors import InputError
 from observer_nets.cli.arguments import (
     add_plugin_argument,
     add_shared_arguments,
-    checked,
     load_plugins,
     numbers,
 )
-from observer_nets.storage import digest, folder_name
-
-if TYPE_CHECKING:
-    from observer_nets.analysis.system import System
+from observer_nets.storage.files import digest, folder_name
 
 REPORTS = Path("reports")
-ONLY_FOR_RUNS = (
-    "cases",
-    "test_seed",
-    "priors",
-    "tolerance",
-    "mcmc_rounds",
-    "posteriors",
-    "confusion",
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,13 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--priors", type=numbers, metavar="P0,P1,…", help="of no signal, then of each location")
     add(
         "--tolerance",
-        type=checked(float, lambda x: 0 <= x < math.inf, "a distance of 0 or more"),
+        type=float,
         metavar="PIXELS",
         help="a choice this near the true location counts as correct",
     )
     add(
         "--mcmc-rounds",
-        type=checked(int, lambda x: 1 <= x <= 20, "1 to 20"),
+        type=int,
         metavar="N",
         help="the most rounds for chains that disagree, each twice as long (default 6)",
     )
@@ -70,27 +53,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sheet", help="the sheet to read, in a workbook with several tables")
 
     add = parser.add_argument_group("the statistics").add_argument
-    add(
-        "--level",
-        type=checked(float, lambda x: 0.5 < x < 1, "a level between 0.5 and 1"),
-        help="of the intervals (default 0.95)",
-    )
+    add("--level", type=float, help="of the confidence intervals (default 0.95)")
     add(
         "--interval",
-        dest="method",
         choices=["adjusted", "logit", "wald"],
         help="adjusted (the default) holds for few cases; the others match published tools",
     )
     add("--alternative", choices=["two-sided", "greater", "less"], help="for differences, a − b")
     add(
         "--fpf",
-        type=checked(float, lambda x: 0 < x <= 1, "a fraction above 0 and at most 1"),
+        type=float,
         help="also give partial areas up to this false-positive fraction, and the heights there",
     )
     add("--fit", choices=["proper-binormal"], help="fit the ROC model of Metz and Pan")
     add(
         "--precision",
-        type=checked(float, lambda x: 1e-9 < x < 1, "a half-width between 0 and 1"),
+        type=float,
         help="say how many cases would give intervals of plus or minus this",
     )
 
@@ -103,70 +81,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from observer_nets.analysis.summary import summarise
-    from observer_nets.analysis.system import Questions
-    from observer_nets.report.folder import EVALUATION, PAGE, check_free, write_evaluation
+    from observer_nets.analysis.settings import EvaluationSettings
+    from observer_nets.report.folder import check_free
+    from observer_nets.runs.sources import evaluate_sources, named
 
-    sources = _named(options.sources or [_newest()])
-    tables = {name: path for name, path in sources.items() if path.is_file()}
-    folders = {name: path for name, path in sources.items() if name not in tables}
-    if not folders and (given := [o for o in ONLY_FOR_RUNS if _is_given(getattr(options, o))]):
-        raise InputError(f"--{given[0].replace('_', '-')} is for runs, not for tables of ratings")
+    settings = EvaluationSettings()
+    settings = settings.updated({key: getattr(options, key) for key in vars(settings)})
+    sources = named(options.sources or [_newest()])
+    tables = [path for path in sources.values() if path.is_file()]
+    if len(tables) == len(sources) and (options.posteriors or options.confusion):
+        raise InputError("--posteriors and --confusion are for runs, not for tables of ratings")
     out = options.out or _default_folder(sources)
-    check_free(out, with_tables=bool(folders))
-
-    found = {name: [_read(path, name, options)] for name, path in tables.items()}
-    if folders:
-        found |= _score(folders, options, out)
-    systems = [system for name in sources for system in found[name]]
-    if options.paired:
-        _check_pairing(systems)
-    summary = summarise(systems, _from_options(Questions, options))
+    check_free(out, with_tables=len(tables) < len(sources))
+    load_plugins(options)
+    result = evaluate_sources(sources, options.observers, settings, progress=True, scratch=out)
     if options.json:
-        print(json.dumps(summary, indent=2), flush=True)
+        print(json.dumps(result.to_dict(), indent=2), flush=True)
     else:
         from observer_nets.report.terminal import show
 
-        show(summary, options.confusion)
-    write_evaluation(
-        out, systems, summary, options.command_line, options.posteriors, not options.no_report,
-        list(tables.values()),
-    )  # fmt: skip
-    print(f"Wrote {out / (EVALUATION if options.no_report else PAGE)}", file=sys.stderr)
-
-
-def _is_given(value: object) -> bool:
-    return value is not None and value is not False
-
-
-T = TypeVar("T")
-
-
-def _from_options(kind: type[T], options: argparse.Namespace) -> T:
-    values = {field.name: getattr(options, field.name) for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: value for name, value in values.items() if value is not None})
+        show(result, options.confusion)
+    page = result.save(out, not options.no_report, options.posteriors, options.command_line, tables)
+    print(f"Wrote {page}", file=sys.stderr)
 
 
 def _newest() -> Path:
-    from observer_nets.series import newest
+    from observer_nets.runs.sweep import newest
 
     return newest()
-
-
-def _named(paths: Sequence[Path]) -> dict[str, Path]:
-    """By as few of the last parts of their paths as tell them apart."""
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"there is no run or table of ratings at {path}")
-    whole = [path.resolve() for path in paths]
-    if len(set(whole)) < len(whole):
-        raise InputError(f"{max(whole, key=whole.count)} is given twice")
-    names = [path.stem if path.is_file() else path.name for path in whole]
-    depth = 0
-    while len(set(names)) < len(names):
-        depth += 1
-        names = ["/".join(path.parts[-depth:]) for path in whole]
-    return dict(zip(names, paths, strict=True))
 
 
 def _default_folder(sources: dict[str, Path]) -> Path:
@@ -175,43 +117,3 @@ def _default_folder(sources: dict[str, Path]) -> Path:
         return first
     unique = digest(repr([path.resolve() for path in paths]))
     return REPORTS / f"{folder_name('-vs-'.join(sources))}-{unique}"
-
-
-def _read(path: Path, name: str, options: argparse.Namespace) -> "System":
-    from observer_nets.analysis.ratings_file import read_ratings
-
-    system = read_ratings(path, name, options.sheet, options.paired)
-    held = {observer.lower(): observer for observer in system.readings}
-    if unknown := [wanted for wanted in options.observers or () if wanted not in held]:
-        raise InputError(
-            f"{path} has no observer {unknown[0]!r}; it has {', '.join(held.values())}"
-        )
-    chosen = [held[wanted] for wanted in options.observers or held]
-    return dataclasses.replace(system, readings={each: system.readings[each] for each in chosen})
-
-
-def _score(
-    folders: dict[str, Path], options: argparse.Namespace, out: Path
-) -> dict[str, list["System"]]:
-    from observer_nets.cli.progress import terminal_progress
-    from observer_nets.devices import fast_cpu
-    from observer_nets.trials import Protocol, forget_scores, open_trials
-
-    load_plugins(options)
-    protocol, alone = _from_options(Protocol, options), len(options.sources) < 2
-    trials = {name: open_trials(path, name, protocol, alone) for name, path in folders.items()}
-    with terminal_progress() as progress, fast_cpu():
-        found = {name: [t.carry_out(progress, out) for t in own] for name, own in trials.items()}
-    forget_scores(out)
-    return found
-
-
-def _check_pairing(systems: Sequence["System"]) -> None:
-    seen: dict[str, tuple[str, object]] = {}
-    for system in systems:
-        for observer, reading in system.readings.items():
-            first, cases = seen.setdefault(observer, (system.name, reading.cases))
-            if cases != reading.cases:
-                raise InputError(
-                    f"--paired: {first} and {system.name} do not hold the same cases for {observer}"
-                )

@@ -3,9 +3,7 @@
 import argparse
 from pathlib import Path
 
-from data_gen.errors import InputError
 from observer_nets.cli.arguments import add_task_arguments, checked, load_plugins
-from observer_nets.storage import is_vacant
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     from data_gen import load_task
     from observer_nets.devices import fast_cpu
-    from observer_nets.export import write_images
+    from observer_nets.runs.export import write_images
 
     load_plugins(options)
     task = load_task(options.task, options.overrides)
-    if not is_vacant(options.out):
-        raise InputError(f"--out: {options.out} is not empty; choose another folder")
     with fast_cpu():
         write_images(task, options.images, options.seed, options.out)
     print(options.out)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from data_gen.errors import InputError
-from observer_nets.storage import is_vacant
+from observer_nets.storage.files import is_vacant
 
 UNFINISHED = ".unfinished-study"
 
@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from observer_nets.cli.progress import terminal_progress
     from observer_nets.devices import fast_cpu
+    from observer_nets.progress import Progress
     from observer_nets.studies import cnn, cqo
 
     folder = options.out or Path("studies") / options.name
@@ -37,7 +37,7 @@ def run(options: argparse.Namespace) -> None:
         raise InputError(f"--out: {folder} is not empty; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     marker.touch()
-    with terminal_progress() as progress, fast_cpu():
+    with Progress(visible=True) as progress, fast_cpu():
         if options.name == "cnn":
             cnn.write_study(folder, options.preset, progress)
         else:

@@ -1,7 +1,9 @@
 """Train observers on a simulated task or on your own images."""
 
 import argparse
+import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from data_gen.errors import InputError
@@ -89,23 +91,38 @@ def run(options: argparse.Namespace) -> None:
     if more:
         raise InputError("--sweep: one setting can be swept at a time")
 
-    from observer_nets.cli.progress import terminal_progress
     from observer_nets.devices import fast_cpu
-    from observer_nets.planning import plan
-    from observer_nets.team import assembled
+    from observer_nets.progress import Progress
+    from observer_nets.runs.plan import Plan
+    from observer_nets.runs.sweep import SweepPlan
+    from observer_nets.training.distributed import launch
+
+    if len(options.roi) > 1 and sweep:
+        raise InputError("--sweep cannot be combined with more than one --roi")
+    if len(options.roi) > 1:
+        sweep = "images.roi=" + json.dumps(options.roi)[1:-1]
+    elif options.roi:
+        images["roi"] = options.roi[0]
+    several = sweep is not None or options.repeats != 1
+    if options.part and not several:
+        raise InputError("--part needs --sweep, --repeats or several --roi")
+
+    def make_plan(changes: Sequence[str] = (), repeat: int = 0) -> Plan:
+        return Plan(
+            options.task or images, options.observers, options.preset,
+            [*options.overrides, *changes], options.seed + repeat, options.device, options.roi,
+        )  # fmt: skip
 
     load_plugins(options)
-    with assembled(options.device, options.devices, options.nodes) as team, fast_cpu():
-        if team.rank:
-            team.serve()
+    with launch(options.device, options.devices, options.nodes) as group, fast_cpu():
+        if group.rank:
+            group.serve()
             return
-        job = plan(
-            options.task or images, options.observers, options.preset, options.overrides,
-            options.seed, options.device, options.roi, sweep, options.repeats, options.part,
-        )  # fmt: skip
-        folder = options.out or job.default_folder()
-        with terminal_progress() as progress:
-            trained = job.run(folder, options.overwrite, progress, team)
+        share = options.part or (1, 1)
+        plan = SweepPlan(make_plan, sweep, options.repeats, share) if several else make_plan()
+        folder = options.out or plan.default_folder()
+        with Progress(visible=True) as progress:
+            trained = plan.run(folder, options.overwrite, progress, group)
     if not trained:
         print("This run is already finished; --overwrite trains it again.", file=sys.stderr)
     print(folder)

@@ -1,24 +1,65 @@
 """The observer interface."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from data_gen import InputError
+from data_gen.axes import Size
+from data_gen.errors import InputError
+from data_gen.task import CaseSet
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The scores that an observer fitted on a dataset gave to images that it had not seen."""
+
+    cases: CaseSet
+    scores: np.ndarray | None  # None once the observer has been changed
+    fold: np.ndarray
+    digest: str | None  # of the dataset
+    learned_from: np.ndarray  # the checksums of the images that the observer was fitted on
+    pictures: dict[str, Any]
 
 
 class Observer(nn.Module):
-    """Images [N, H, W] to scores [N, J]: one log-likelihood ratio a location."""
+    """Images [N, *size] to scores [N, J]: one log-likelihood ratio a location.
 
+    A subclass needs only `score`. To be stored in a run, it passes on its further arguments.
+
+    Args:
+        size: The shape of one image.
+        location_count: J.
+        architecture: The subclass's other arguments, in plain types.
+
+    Example:
+        >>> class Energy(on.Observer):
+        ...     def score(self, deviations):
+        ...         return deviations.square().flatten(1).sum(1, keepdim=True)
+        >>> Energy((8, 8), 1)(torch.ones(2, 1, 8, 8))
+        tensor([[64.],
+                [64.]])
+    """
+
+    kinds: ClassVar[dict[str, type["Observer"]]] = {}
+    kind: ClassVar[str]  # its name in a run's folder, which is part of the stored format
     mean: Tensor
-    most_at_once: int | None = None  # images, for an observer so slow that progress must show
+    max_batch: int | None = None  # for an observer so slow that progress must show within a block
 
-    def __init__(self, size: tuple[int, int], location_count: int, **architecture: Any) -> None:
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        cls.kind = kind or cls.__name__
+        cls.kinds[cls.kind] = cls
+
+    def __init__(self, size: Size, location_count: int, **architecture: Any) -> None:
         super().__init__()
-        self.size, self.location_count = (size[0], size[1]), location_count
+        self.size, self.location_count = tuple(size), location_count
         self._architecture = architecture
         self.register_buffer("mean", torch.zeros(size))
+        self.name = self.title = type(self).__name__
+        self.record: dict[str, Any] = {}  # how its training went
+        self.held_out: HeldOut | None = None
 
     def forward(self, images: Tensor) -> Tensor:
         images = self.checked(images)
@@ -33,10 +74,15 @@ class Observer(nn.Module):
 
     def checked(self, images: Tensor) -> Tensor:
         """The images on this observer's device and in its type."""
-        images = torch.as_tensor(images, device=self.mean.device)
+        try:
+            images = torch.as_tensor(images, device=self.mean.device)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"this observer needs an array of images: {error}") from None
+        if images.shape[1:] == (1, *self.size):
+            images = images[:, 0]
         if images.shape[1:] != self.size:
             raise InputError(
-                f"this observer needs images of shape [N, {self.size[0]}, {self.size[1]}] "
+                f"this observer needs images of shape [N, {', '.join(map(str, self.size))}] "
                 f"(got {list(images.shape)})"
             )
         return images.to(self.mean.dtype)

@@ -1,4 +1,4 @@
-"""The field's fixed channels, as float64 images [L, H, W] about a centre, and the eye filter."""
+"""The field's fixed channels, as float64 images [L, *size] about a centre, and the eye filter."""
 
 import math
 from typing import Annotated
@@ -7,10 +7,11 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from data_gen.axes import Size, offsets
+from data_gen.errors import InputError
 from data_gen.settings import Count, NonNegative, Positive, Settings
 
-Size = tuple[int, int]
-Centre = tuple[float, float]
+Centre = tuple[float, ...]
 AboveOne = Annotated[Positive, Field(gt=1)]
 Few = Annotated[Count, Field(le=100)]
 WIDTHS_TRIED = 8
@@ -30,7 +31,7 @@ class LaguerreGauss(Settings):
 
     def images(self, size: Size, centre: Centre, width: float) -> Tensor:
         x = 2 * math.pi * _squared_radii(size, centre) / width**2
-        degrees = torch.arange(self.channels, dtype=torch.float64)[:, None, None]
+        degrees = _numbers(self.channels, size)
         return torch.exp(-x / 2) * torch.special.laguerre_polynomial_l(x.clamp(max=1400), degrees)
 
 
@@ -44,10 +45,11 @@ class DifferenceOfGaussians(Settings):
     q: AboveOne = 1.67
 
     def images(self, size: Size, centre: Centre) -> Tensor:
-        powers = torch.arange(1, self.channels + 1, dtype=torch.float64)[:, None, None]
+        powers = 1 + _numbers(self.channels, size)
         narrow, squared = self.sigma * self.alpha**powers, _squared_radii(size, centre)
         outer, inner = (
-            s**2 * torch.exp(-2 * math.pi**2 * s**2 * squared) for s in (self.q * narrow, narrow)
+            s ** len(size) * torch.exp(-2 * math.pi**2 * s**2 * squared)
+            for s in (self.q * narrow, narrow)
         )
         return outer - inner
 
@@ -65,7 +67,9 @@ class Gabor(Settings):
         return 2 * self.bands * self.orientations
 
     def images(self, size: Size, centre: Centre) -> Tensor:
-        (rows, columns), channels = _offsets(size, centre), []
+        if len(size) != 2:
+            raise InputError(f"Gabor channels are defined in a plane, not for the size {size}")
+        (rows, columns), channels = offsets(size, centre), []
         for band in range(self.bands):
             bandwidth = self.highest / 2 ** (band + 1)
             full_width = 4 * math.log(2) / (math.pi * bandwidth)
@@ -94,25 +98,21 @@ class EyeFilter(Settings):
 
     def twice(self, images: Tensor) -> Tensor:
         """Filtered by E², which is how the eye's view of a template meets its view of an image."""
-        rows, columns = images.shape[-2:]
-        padded = 2 * rows, 2 * columns
-        frequency = torch.hypot(
-            torch.fft.fftfreq(padded[0])[:, None], torch.fft.rfftfreq(padded[1])
-        )
+        size = images.shape[1:]
+        padded = [2 * n for n in size]
+        axes = torch.meshgrid(*map(torch.fft.fftfreq, padded), indexing="ij")
+        frequency = torch.stack(axes).norm(dim=0)[..., : size[-1] + 1]
         relative = frequency.to(images) * self.pixels_per_degree / self.peak
         gain = (relative**2 * torch.exp(1 - relative**2)) ** self.exponent
-        return torch.fft.irfft2(torch.fft.rfft2(images, padded) * gain, padded)[
-            ..., :rows, :columns
+        return torch.fft.irfftn(torch.fft.rfftn(images, padded) * gain, padded)[
+            :, *map(slice, size)
         ]
 
 
-def _offsets(size: Size, centre: Centre) -> tuple[Tensor, Tensor]:
-    rows, columns = (
-        torch.arange(n, dtype=torch.float64) - x for n, x in zip(size, centre, strict=True)
-    )
-    return rows[:, None], columns
+def _numbers(count: int, size: Size) -> Tensor:
+    """0 … count − 1, shaped to scale one image each."""
+    return torch.arange(count, dtype=torch.float64).view(-1, *[1] * len(size))
 
 
 def _squared_radii(size: Size, centre: Centre) -> Tensor:
-    rows, columns = _offsets(size, centre)
-    return rows**2 + columns**2
+    return offsets(size, centre).square().sum(0)

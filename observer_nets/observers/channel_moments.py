@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from observer_nets.observers.statistics import ClassStatistics
+from data_gen.moments import ClassStatistics
 
 
 class DiagonalMoments(NamedTuple):
@@ -109,9 +109,13 @@ class Projection(NamedTuple):
         return Projection(*(mixture @ part for part in self))
 
     def moments(self, signal: Tensor) -> ChannelMoments:
-        """K is symmetric, so the gradient of T·K·Tᵀ needs no backward pass through K."""
-        grams = (self.channels @ product.T for product in (self.absent, self.change))
-        absent, change = (gram + gram.T - (gram + gram.T).detach() / 2 for gram in grams)
+        """K is symmetric, so the two T in T·K·Tᵀ have the same gradient. One of them carries it
+        twice, which saves a backward pass through K and leaves K's own gradient as it is."""
+        twice = self.channels
+        if twice.requires_grad:
+            twice = 2 * twice - twice.detach()
+        grams = (twice @ product.T for product in (self.absent, self.change))
+        absent, change = ((gram + gram.T) / 2 for gram in grams)
         return ChannelMoments(absent, absent + change, self.channels @ signal.flatten())
 
 

@@ -1,30 +1,33 @@
 """The scanning channelized quadratic observer (Kupinski and Clarkson 2015, JOSA A 32:549)."""
 
+import dataclasses
 import math
 
 import torch
 from torch import Tensor, nn
 
-from data_gen import Cases, InputError
+from data_gen import Cases
+from data_gen.axes import Size
+from data_gen.errors import InputError, require
+from data_gen.moments import ClassStatistics
 from observer_nets.observers.base import Observer
 from observer_nets.observers.channel_moments import ChannelMoments, DiagonalMoments, Projection
 from observer_nets.observers.merits import MERITS, auc
-from observer_nets.observers.statistics import ClassStatistics
 
 Evidence = ClassStatistics | Cases  # the classes' moments, or a batch of labelled images
 
 
-class ChannelizedQuadraticObserver(Observer):
+class ChannelizedQuadraticObserver(Observer, kind="channelized-quadratic"):
     """The Gaussian log-likelihood ratio of v = T_j·g, with one set of channels T_j a location.
 
-    `channels` is the parameter [J, L, H, W]. Train it with any optimiser, through `merit` or
+    `channels` is the parameter [J, L, *size]. Train it with any optimiser, through `merit` or
     `channelize`, then call `calibrate` before scoring images.
     """
 
     variance_ratios: Tensor
     shifts: Tensor
 
-    def __init__(self, size: tuple[int, int], location_count: int, channel_count: int) -> None:
+    def __init__(self, size: Size, location_count: int, channel_count: int) -> None:
         super().__init__(size, location_count, channel_count=channel_count)
         pixels = math.prod(size)
         if not 1 <= channel_count <= pixels:
@@ -39,8 +42,8 @@ class ChannelizedQuadraticObserver(Observer):
 
     def channelize(self, images: Tensor) -> Tensor:
         """The channel outputs [N, J, L], differentiable in the channels and the images."""
-        with torch.autocast(images.device.type, enabled=False):
-            return self._outputs(images.to(self.mean.dtype) - self.mean)
+        with torch.autocast(self.mean.device.type, enabled=False):
+            return self._outputs(self.checked(images) - self.mean)
 
     def score(self, deviations: Tensor) -> Tensor:
         outputs = self._outputs(deviations)
@@ -52,6 +55,7 @@ class ChannelizedQuadraticObserver(Observer):
 
         From the images that the channels were trained on, it overstates what they are worth.
         """
+        require(name in MERITS, "name", f"one of {', '.join(MERITS)}", name)
         return torch.stack([MERITS[name](moments) for moments in self._moments(evidence)])
 
     @torch.no_grad()
@@ -61,7 +65,8 @@ class ChannelizedQuadraticObserver(Observer):
         if isinstance(evidence, ClassStatistics):
             self.mean.copy_(evidence.mean)
         else:
-            self.mean.copy_(evidence[0][evidence[1] == 0].mean(0))
+            images, labels = evidence
+            self.mean.copy_(self.checked(images[labels == 0]).mean(0))
         for location, moments in enumerate(by_location):
             mixture, diagonal = moments.diagonalised()
             self.set_channels(
@@ -88,6 +93,7 @@ class ChannelizedQuadraticObserver(Observer):
         shorter = ChannelizedQuadraticObserver(self.size, self.location_count, count).to(self.mean)
         state = {key: value[:, :count] for key, value in self.state_dict().items()}
         shorter.load_state_dict(state | {"mean": self.mean})
+        shorter.held_out = self.held_out and dataclasses.replace(self.held_out, scores=None)
         return shorter.requires_grad_(self.channels.requires_grad)
 
     @property

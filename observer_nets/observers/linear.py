@@ -8,14 +8,15 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
+from data_gen.axes import Size
 from data_gen.kernels.fingerprints import fingerprints
 from observer_nets.observers.base import Observer
 
-LEAST_SINGULAR_VALUE = 1e-5  # below which, in a small region, channels count as dependent
-LEAST_EIGENVALUE = 1e-13
+MIN_SINGULAR_VALUE = 1e-5  # below which, in a small region, channels count as dependent
+MIN_EIGENVALUE = 1e-13
 
 
-class LinearObserver(Observer):
+class LinearObserver(Observer, kind="linear"):
     """λ_j = w_jᵀ(g − mean) + offset_j, plus internal noise.
 
     That noise is a fixed function of the image's bits, so that a result can be repeated.
@@ -25,7 +26,7 @@ class LinearObserver(Observer):
     offsets: Tensor
     noise_sds: Tensor
 
-    def __init__(self, size: tuple[int, int], location_count: int) -> None:
+    def __init__(self, size: Size, location_count: int) -> None:
         super().__init__(size, location_count)
         self.register_buffer("templates", torch.zeros(location_count, *size))
         self.register_buffer("offsets", torch.zeros(location_count))
@@ -33,7 +34,7 @@ class LinearObserver(Observer):
 
     @classmethod
     def of(cls, mean: Tensor, solutions: Sequence["Solution"]) -> "LinearObserver":
-        observer = cls((mean.shape[0], mean.shape[1]), len(solutions))
+        observer = cls(mean.shape, len(solutions))
         observer.mean.copy_(mean)
         for location, solution in enumerate(solutions):
             template = solution.weights @ solution.channels.basis
@@ -73,9 +74,9 @@ class Channels(NamedTuple):
 
     @classmethod
     def of(cls, images: Tensor, width: float | None = None) -> "Channels":
-        unit = torch.nn.functional.normalize(images.flatten(1).cpu(), dim=1, eps=1e-300)
+        unit = torch.nn.functional.normalize(images.flatten(1).cpu().double(), dim=1, eps=1e-300)
         energies, mixtures = torch.linalg.eigh(unit @ unit.T)
-        kept = energies > LEAST_SINGULAR_VALUE**2 * energies[-1]
+        kept = energies > MIN_SINGULAR_VALUE**2 * energies[-1]
         kept[-1] = True
         lengths, mixtures = energies[kept].clamp(min=1e-300).sqrt(), mixtures[:, kept]
         return cls(mixtures.T @ unit / lengths[:, None], mixtures * lengths, width)
@@ -107,4 +108,4 @@ class Solution(NamedTuple):
 
 
 def _inverse(covariance: Tensor) -> Tensor:
-    return torch.linalg.pinv(covariance, rtol=LEAST_EIGENVALUE, hermitian=True)
+    return torch.linalg.pinv(covariance, rtol=MIN_EIGENVALUE, hermitian=True)

@@ -1,10 +1,13 @@
-"""What the two families of CNN have in common."""
+"""The base class of the CNNs, and their loss."""
 
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from data_gen.axes import Size
+from data_gen.errors import InputError
 from observer_nets.observers.base import Observer
 
 
@@ -12,8 +15,16 @@ class Network(Observer):
     """A classifier of J + 1 classes. Score j is logit j less logit 0: with the equal priors of
     training, the log-likelihood ratio (Zhou, Li and Anastasio 2020, arXiv:2006.00112)."""
 
+    sd: Tensor  # of the pixels, by which they are divided
     depth: int
     low_precision = False  # bfloat16 for the convolutions only, and only while training
+
+    def __init__(self, size: Size, location_count: int, **architecture: Any) -> None:
+        super().__init__(size, location_count, **architecture)
+        if not 1 <= len(size) <= 3:
+            raise InputError(f"a CNN takes images of one to three axes, not of the size {size}")
+        self.register_buffer("sd", torch.ones(()))
+        self.convolution = getattr(nn, f"Conv{len(size)}d")
 
     def convolution_precision(self) -> AbstractContextManager[object]:
         if not self.low_precision:

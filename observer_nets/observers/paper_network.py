@@ -2,41 +2,38 @@
 
 import math
 
-import torch
 from torch import Tensor, nn
 
+from data_gen.axes import Size
 from observer_nets.observers.folding import folded_features
 from observer_nets.observers.network import Network
 
 SLOPE = 0.2
 
 
-class PaperNetwork(Network):
+class PaperNetwork(Network, kind="paper-network"):
     """`depth` layers of 5×5 filters with LeakyReLU, one max-pool and one dense layer."""
 
-    sd: Tensor
-
-    def __init__(self, size: tuple[int, int], location_count: int, depth: int, width: int) -> None:
+    def __init__(self, size: Size, location_count: int, depth: int, width: int) -> None:
         super().__init__(size, location_count, depth=depth, width=width)
         self.depth = depth
-        self.register_buffer("sd", torch.ones(()))
         self.convolutions = nn.Sequential()
         for layer in range(depth):
-            convolution = nn.Conv2d(width if layer else 1, width, 5, padding=2)
+            convolution = self.convolution(width if layer else 1, width, 5, padding=2)
             # torch's default scale would shrink the activations 2.4 times a layer.
             nn.init.kaiming_normal_(convolution.weight, a=SLOPE)
             self.convolutions.extend([convolution, nn.LeakyReLU(SLOPE)])
-        self.convolutions.append(nn.MaxPool2d(2, ceil_mode=True))
+        self.convolutions.append(getattr(nn, f"MaxPool{len(size)}d")(2, ceil_mode=True))
         pooled = math.prod(math.ceil(n / 2) for n in size)
         self.dense = nn.Linear(width * pooled, location_count + 1)
         nn.init.zeros_(self.dense.weight)
 
     def score(self, deviations: Tensor) -> Tensor:
         with self.convolution_precision():
-            if deviations.is_cuda and self.size[0] % 2 == self.size[1] % 2 == 0:
+            if deviations.is_cuda and [n % 2 for n in self.size] == [0, 0]:
                 layers = (each for each in self.convolutions if isinstance(each, nn.Conv2d))
                 features = folded_features(deviations / self.sd, layers, SLOPE)
             else:
-                features = self.convolutions((deviations / self.sd)[..., None].permute(0, 3, 1, 2))
-        logits = self.dense(features.permute(0, 2, 3, 1).flatten(1).to(deviations.dtype))
+                features = self.convolutions((deviations / self.sd)[..., None].movedim(-1, 1))
+        logits = self.dense(features.movedim(1, -1).flatten(1).to(deviations.dtype))
         return logits[:, 1:] - logits[:, :1]

@@ -1,8 +1,11 @@
 """The default network's skip path: the Hotelling templates, behind a learned per-pixel stage."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
+from data_gen.axes import Size
 from observer_nets.observers.hotelling import HotellingObserver
 
 REFERENCE_PIXELS = 4096
@@ -16,9 +19,9 @@ class TemplatePath(nn.Module):
     offsets: Tensor
     reference: Tensor
 
-    def __init__(self, size: tuple[int, int], location_count: int, units: int) -> None:
+    def __init__(self, size: Size, location_count: int, units: int) -> None:
         super().__init__()
-        self.register_buffer("templates", torch.zeros(location_count, size[0] * size[1]))
+        self.register_buffer("templates", torch.zeros(location_count, math.prod(size)))
         self.register_buffer("offsets", torch.zeros(location_count))
         self.register_buffer("reference", torch.zeros(REFERENCE_PIXELS))
         self.gain = nn.Parameter(torch.ones(()))

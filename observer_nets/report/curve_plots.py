@@ -9,30 +9,37 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from observer_nets import roc
-from observer_nets.analysis.conclusion import Plain, interval
-from observer_nets.analysis.system import Reading, System
-from observer_nets.report.styles import TITLES, styles_for
+from observer_nets.analysis.findings import (
+    Findings,
+    ObserverResult,
+)
+from observer_nets.analysis.system import ObserverRatings, System
+from observer_nets.report.styles import styles_for
 from observer_nets.roc.figures import independent_cases
 
 GRID = np.linspace(0, 1, 301) ** 2  # finer where curves are steep
-MOST_BANDS = 8  # in one panel; more would hide the curves
+MAX_BANDS = 8  # in one panel; more would hide the curves
 WIDTH, HEIGHT, LEGEND_LINE = 4.6, 4.2, 0.2  # inches
+BELOW = {"loc": "upper center", "bbox_to_anchor": (0.44, -0.14)}
 
 
 class Line(NamedTuple):
-    reading: Reading
-    results: Plain
+    label: str
+    rated: ObserverRatings
+    results: ObserverResult
 
 
-def curves_figure(systems: Sequence[System], summary: Plain, area: str) -> Figure:
+def curves_figure(systems: Sequence[System], findings: Findings, area: str) -> Figure:
     """`area` is alroc or auc. One system's observers share a panel; several systems get a panel
     for each observer."""
     panels: dict[str, dict[str, Line]] = {}
-    for system, run in zip(systems, summary["runs"], strict=True):
-        for name, reading in system.readings.items():
-            panel, line = (system.name, name) if len(systems) == 1 else (name, system.name)
-            if area in run["observers"][name]:
-                panels.setdefault(panel, {})[line] = Line(reading, run["observers"][name])
+    for system, run in zip(systems, findings.runs, strict=True):
+        for name, rated in system.observers.items():
+            panel, key, label = system.name, name, rated.title
+            if len(systems) > 1:
+                panel, key, label = rated.title, system.name, system.name
+            if getattr(run.observers[name], area):
+                panels.setdefault(panel, {})[key] = Line(label, rated, run.observers[name])
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     rows, longest = math.ceil(len(panels) / columns), max(map(len, panels.values()))
     legend = LEGEND_LINE * longest + 0.45
@@ -46,30 +53,33 @@ def curves_figure(systems: Sequence[System], summary: Plain, area: str) -> Figur
             figure.get_size_inches(), 2
         )
         axes = figure.add_axes(tuple(box))
-        axes.set_title(TITLES.get(title, title), y=1)
-        draw_curves(axes, lines, styles, area, summary["intervals"]["level"])
+        axes.set_title(title, y=1)
+        draw_curves(axes, lines, styles, area, findings.settings.level, BELOW)
     return figure
 
 
 def draw_curves(
-    axes: Axes, lines: dict[str, Line], styles: dict[str, dict[str, Any]], area: str, level: float
+    axes: Axes,
+    lines: dict[str, Line],
+    styles: dict[str, dict[str, Any]],
+    area: str,
+    level: float,
+    legend: dict[str, Any],
 ) -> None:
     """With repeats, the curve and its band are the mean over the trainings."""
-    for index, (name, (reading, results)) in enumerate(lines.items()):
-        curves = [
-            (roc.lroc_curve if area == "alroc" else roc.roc_curve)(r) for r in reading.ratings
-        ]
+    for index, (name, (title, rated, results)) in enumerate(lines.items()):
+        curves = [(roc.lroc_curve if area == "alroc" else roc.roc_curve)(r) for r in rated.ratings]
         curve, style = curves[0], styles[name]
         if len(curves) > 1 or len(curve.fpf) > 4 * len(GRID):
             curve = roc.Curve(GRID, np.mean([each.at(GRID) for each in curves], axis=0))
-        label = f" {TITLES.get(name, name)}: {interval(results[area])}"
+        label = f" {title}: {getattr(results, area)}"
         axes.plot(*curve, label=label, markevery=(0.1 + 0.2 * index / len(lines), 0.2), **style)
-        if len(lines) <= MOST_BANDS:
-            counts = independent_cases(reading.ratings[0])
+        if len(lines) <= MAX_BANDS:
+            counts = independent_cases(rated.ratings[0])
             band = np.mean([each.band(GRID, *counts, level) for each in curves], axis=0)
             axes.fill_between(GRID, band[0], band[1], color=style["color"], alpha=0.15, linewidth=0)
-        if area == "auc" and (fit := results.get("proper_binormal")) and fit["auc"]:
-            smooth = roc.ProperBinormal(fit["c"], fit["d_a"]).curve()
+        if area == "auc" and (fit := results.proper_binormal) and fit.c is not None and fit.d_a:
+            smooth = roc.ProperBinormal(fit.c, fit.d_a).curve()
             axes.plot(*smooth, color=style["color"], linewidth=0.7)
     axes.set(xlim=(0, 1), ylim=(0, 1.005), xlabel="False-positive fraction")
     axes.set_ylabel("Fraction found and localized" if area == "alroc" else "True-positive fraction")
@@ -78,8 +88,7 @@ def draw_curves(
     axes.grid(alpha=0.25)
     axes.legend(
         title=f"{area.upper()} [{100 * level:g}% interval]",
-        loc="upper center",
-        bbox_to_anchor=(0.44, -0.14),
+        **legend,
         frameon=False,
         handlelength=3,
         fontsize=min(9, 520 / max(len(text) for text in axes.get_legend_handles_labels()[1])),

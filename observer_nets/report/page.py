@@ -9,18 +9,28 @@ import numpy as np
 from PIL import Image
 
 from observer_nets import __version__
-from observer_nets.analysis.conclusion import Plain
+from observer_nets.analysis.findings import (
+    Findings,
+)
 from observer_nets.analysis.system import System
-from observer_nets.report.plots import Plot
 from observer_nets.report.tables import sections
 
 WIDEST_PICTURE = 800  # pixels
 
 
 def page(
-    systems: Sequence[System], summary: Plain, plots: Sequence[tuple[Plot, bytes]], command: str
+    systems: Sequence[System],
+    findings: Findings,
+    plots: Sequence[tuple[object, bytes]],
+    command: str,
 ) -> str:
-    """Each plot comes with its PNG."""
+    """The report. Each plot comes with its PNG."""
+    title = ", ".join(dict.fromkeys(s.swept.sweep if s.swept else s.name for s in systems))
+    shown = {"systems": systems, "plots": plots, "command": command, "version": __version__}
+    return render("page.html", findings, title=title, **shown)
+
+
+def render(template: str, findings: Findings, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("observer_nets.report", "."),
         autoescape=True,
@@ -28,15 +38,8 @@ def page(
         lstrip_blocks=True,
     )
     environment.filters |= {"png": _data_address, "picture": _picture}
-    return environment.get_template("page.html").render(
-        title=", ".join(dict.fromkeys(s.swept.sweep if s.swept else s.name for s in systems)),
-        conclusion=summary["conclusion"],
-        sections=sections(summary),
-        systems=systems,
-        plots=plots,
-        command=command,
-        version=__version__,
-    )
+    shown = {"conclusion": findings.conclusion, "sections": sections(findings)}
+    return environment.get_template(template).render(**shown, **values)
 
 
 def _data_address(png: bytes) -> str:
@@ -44,8 +47,7 @@ def _data_address(png: bytes) -> str:
 
 
 def _picture(pixels: np.ndarray) -> str:
-    """From grey levels between 0 and 1, or RGB bytes."""
-    image = Image.fromarray(pixels if pixels.ndim == 3 else (255 * pixels).round().astype(np.uint8))
+    image = Image.fromarray(pixels)
     image.thumbnail((WIDEST_PICTURE, WIDEST_PICTURE))
     image.save(file := io.BytesIO(), "png")
     return _data_address(file.getvalue())

@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from observer_nets.analysis.conclusion import Plain, sweeps_of
+from observer_nets.analysis.findings import (
+    Calibration,
+    Findings,
+    Interval,
+    Learning,
+    ObserverResult,
+    RunResult,
+)
 from observer_nets.analysis.system import System
-from observer_nets.report.curve_plots import MOST_BANDS, curves_figure
-from observer_nets.report.styles import TITLES, line_style, styles_for
+from observer_nets.report.curve_plots import MAX_BANDS, curves_figure
+from observer_nets.report.styles import line_style, styles_for
 from observer_nets.report.tables import pair_label, shown_differences
 
-# Names are never read as formulas, and journals ask for TrueType fonts.
-SETTINGS = {"text.parse_math": False, "pdf.fonttype": 42, "savefig.dpi": 200}
-FEWEST_IN_A_BIN = 20
+MIN_IN_A_BIN = 20
 
 
 class Plot(NamedTuple):
@@ -26,29 +31,32 @@ class Plot(NamedTuple):
     figure: Figure
 
 
-def plots(systems: Sequence[System], summary: Plain) -> Iterator[Plot]:
-    runs, localizes = summary["runs"], any(system.localizes for system in systems)
+def plots(systems: Sequence[System], findings: Findings) -> Iterator[Plot]:
+    runs, localizes = findings.runs, any(system.localizes for system in systems)
     areas = ["alroc", "auc"] if all(system.localizes for system in systems) else ["auc"]
-    if sweeps := sweeps_of(summary):
-        yield Plot(("sweep",), "figures", "Each observer along the sweep", _sweep(sweeps, areas))
-    bands = f"curves. Up to {MOST_BANDS} in a panel get pointwise bands for the choice of cases"
+    titles = {name: each.title for system in systems for name, each in system.observers.items()}
+    if sweeps := findings.sweeps():
+        yield Plot(
+            ("sweep",), "figures", "Each observer along the sweep", _sweep(sweeps, areas, titles)
+        )
+    bands = f"curves. Up to {MAX_BANDS} in a panel get pointwise bands for the choice of cases"
     if localizes:
-        yield Plot(("lroc",), "figures", f"LROC {bands}", curves_figure(systems, summary, "alroc"))
+        yield Plot(("lroc",), "figures", f"LROC {bands}", curves_figure(systems, findings, "alroc"))
     names = ("roc",) if localizes else ("roc", "lroc")  # with one location they are the same
-    yield Plot(names, "figures", f"ROC {bands}", curves_figure(systems, summary, "auc"))
-    if len(systems) > 1 and shown_differences(summary):
-        yield Plot(("differences",), "differences", "Differences", _differences(summary, areas))
+    yield Plot(names, "figures", f"ROC {bands}", curves_figure(systems, findings, "auc"))
+    if len(systems) > 1 and shown_differences(findings):
+        yield Plot(("differences",), "differences", "Differences", _differences(findings, areas))
     if len(runs) == 1 and (calibrated := _having(runs[0], "calibration")):
         caption = "Calibration: how often a class was the truth, against its posterior"
-        yield Plot(("calibration",), "closeness", caption, _calibration(calibrated))
-    searches = {run["name"]: each for run in runs for each in _having(run, "learning").values()}
+        yield Plot(("calibration",), "ideal_gap", caption, _calibration(calibrated, titles))
+    searches = {run.name: each for run in runs for each in _having(run, "learning").values()}
     if searches:
         caption = "The depth search. Numbers are depths"
-        yield Plot(("depth-search",), "closeness", caption, _depth_search(searches))
+        yield Plot(("depth-search",), "ideal_gap", caption, _depth_search(searches))
 
 
-def _having(run: Plain, key: str) -> dict[str, Plain]:
-    return {name: results[key] for name, results in run["observers"].items() if key in results}
+def _having(run: RunResult, key: str) -> dict[str, Any]:
+    return {name: x for name, results in run.observers.items() if (x := getattr(results, key))}
 
 
 def _panels(count: int, width: float, height: float, **options: bool) -> tuple[Figure, list[Axes]]:
@@ -59,23 +67,23 @@ def _panels(count: int, width: float, height: float, **options: bool) -> tuple[F
     return figure, panels
 
 
-def _bars(results: Sequence[Plain]) -> tuple[np.ndarray, np.ndarray]:
-    values = np.array([result["value"] for result in results])
-    return values, np.abs(np.array([result["ci"] for result in results]).T - values)
+def _bars(results: Sequence[Interval]) -> tuple[np.ndarray, np.ndarray]:
+    values = np.array([result.value for result in results])
+    return values, np.abs(np.array([result.ci for result in results]).T - values)
 
 
-def _sweep(sweeps: dict[str, list[Plain]], areas: list[str]) -> Figure:
+def _sweep(sweeps: dict[str, list[Any]], areas: list[str], titles: dict[str, str]) -> Figure:
     """One sweep has a line for each observer. Several have a row of panels for each."""
     runs = [run for own in sweeps.values() for run in own]
-    settings = list({str(run["swept"]["value"]): run["swept"]["value"] for run in runs}.items())
+    settings = list({str(run.swept.value): run.swept.value for run in runs}.items())
     numeric = all(type(value) in (int, float) for _, value in settings)
     at = {text: value if numeric else index for index, (text, value) in enumerate(settings)}
-    rows: dict[str, dict[str, list[tuple[float, Plain]]]] = {}
+    rows: dict[str, dict[str, list[tuple[float, ObserverResult]]]] = {}
     for sweep, own in sweeps.items():
-        for run in sorted(own, key=lambda run: at[str(run["swept"]["value"])]):
-            for name, results in run["observers"].items():
+        for run in sorted(own, key=lambda run: at[str(run.swept.value)]):
+            for name, results in run.observers.items():
                 row, line = (name, sweep) if len(sweeps) > 1 else ("", name)
-                point = at[str(run["swept"]["value"])], results
+                point = at[str(run.swept.value)], results
                 rows.setdefault(row, {}).setdefault(line, []).append(point)
 
     panels = [(row, area) for row in rows for area in areas]
@@ -87,27 +95,27 @@ def _sweep(sweeps: dict[str, list[Plain]], areas: list[str]) -> Figure:
         axes = figure.add_subplot(height, columns, index)
         for name, points in rows[row].items():
             bars, label = (
-                _bars([results[area] for _, results in points]),
-                f" {TITLES.get(name, name)}",
+                _bars([results.figures()[area] for _, results in points]),
+                f" {titles.get(name, name)}",
             )
             axes.errorbar([x for x, _ in points], *bars, capsize=3, label=label, **styles[name])
         if 0 < 8 * min(at.values()) <= max(at.values()):
             axes.set_xscale("log")
         axes.minorticks_off()
         axes.set_xticks(list(at.values()), list(at), rotation=0 if len("".join(at)) < 36 else 30)
-        axes.set(xlabel=runs[0]["swept"]["key"], ylabel=area.upper(), title=TITLES.get(row, row))
+        axes.set(xlabel=runs[0].swept.key, ylabel=area.upper(), title=titles.get(row, row))
         axes.grid(alpha=0.25)
     figure.axes[0].legend(handlelength=3, fontsize=8)
     return figure
 
 
-def _differences(summary: Plain, areas: list[str]) -> Figure:
-    gaps = shown_differences(summary)
+def _differences(findings: Findings, areas: list[str]) -> Figure:
+    gaps = shown_differences(findings)
     labels = [pair_label(gap, several_runs=True) for gap in gaps]
     width = 3 * len(areas) + 0.08 * max(map(len, labels))
     figure, panels = _panels(len(areas), width, 0.9 + 0.25 * len(gaps), sharey=True)
     for axes, area in zip(panels, areas, strict=True):
-        values, errors = _bars([gap[area] for gap in gaps])
+        values, errors = _bars([gap.figures()[area] for gap in gaps])
         axes.errorbar(values, range(len(gaps)), xerr=errors, fmt="o", color="black", markersize=4)
         axes.axvline(0, color="grey", linewidth=1)
         axes.set(xlabel=f"Difference in {area.upper()}", ylim=(len(gaps) - 0.5, -0.5))
@@ -116,27 +124,25 @@ def _differences(summary: Plain, areas: list[str]) -> Figure:
     return figure
 
 
-def _calibration(observers: dict[str, Plain]) -> Figure:
+def _calibration(observers: dict[str, Calibration], titles: dict[str, str]) -> Figure:
     figure, (axes,) = _panels(1, 4.6, 4.2)
     axes.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
     styles = styles_for(observers)
     for name, bins in observers.items():
-        used = np.array(bins["counts"]) >= FEWEST_IN_A_BIN
-        points = (np.array(bins[key])[used] for key in ("claimed", "observed"))
-        axes.plot(*points, label=TITLES.get(name, name), **styles[name])
+        used = np.array(bins.counts) >= MIN_IN_A_BIN
+        points = (np.array(values)[used] for values in (bins.claimed, bins.observed))
+        axes.plot(*points, label=titles.get(name, name), **styles[name])
     axes.set(xlabel="Posterior probability", ylabel="Observed frequency", xlim=(0, 1), ylim=(0, 1))
     axes.legend(loc="upper left", handlelength=3)
     return figure
 
 
-def _depth_search(searches: dict[str, Plain]) -> Figure:
+def _depth_search(searches: dict[str, Learning]) -> Figure:
     figure, (axes,) = _panels(1, 4.6, 4.2)
     for index, (name, search) in enumerate(searches.items()):
-        points = [
-            (stage["images_seen"] / 1e6, stage["cross_entropy"]) for stage in search["stages"]
-        ]
+        points = [(stage["images_seen"] / 1e6, stage["cross_entropy"]) for stage in search.stages]
         axes.plot(*zip(*points, strict=True), label=f" {name}", **line_style(index))
-        for stage, point in zip(search["stages"], points, strict=True):
+        for stage, point in zip(search.stages, points, strict=True):
             axes.annotate(str(stage["depth"]), point, (4, 4), textcoords="offset points", size=8)
     axes.set(xlabel="Images seen (millions)", ylabel="Validation cross-entropy")
     axes.margins(0.08)

@@ -2,83 +2,88 @@
 
 from collections.abc import Iterator
 
-from observer_nets.analysis.conclusion import Plain
+from observer_nets.analysis.findings import (
+    Findings,
+    Learning,
+    ObserverResult,
+    RunResult,
+)
 
 NEGLIGIBLE_OVERCONFIDENCE = 0.005  # nats
 
 
-def on_cases(summary: Plain) -> Iterator[str]:
-    runs = summary["runs"]
+def on_cases(findings: Findings) -> Iterator[str]:
+    runs = findings.runs
     said: dict[str, list[str]] = {}  # each sentence, and the runs of which it is true
     for run in runs:
         for sentence in dict.fromkeys(_on_run(run)):
-            said.setdefault(sentence, []).append(run["name"])
+            said.setdefault(sentence, []).append(run.name)
     for sentence, names in said.items():
         yield sentence if len(names) == len(runs) else f"{', '.join(names)}: {sentence}"
-    if priors := runs[0].get("priors"):
+    if priors := runs[0].priors:
         listed = ", ".join(f"{prior:.3g}" for prior in priors)
         yield f"The priors are {listed}, with no signal first. Cases are weighted to match."
-    if "tolerance" in runs[0]:
-        yield f"A choice within {runs[0]['tolerance']:g} pixels of the truth counts as correct."
+    if runs[0].tolerance is not None:
+        yield f"A choice within {runs[0].tolerance:g} pixels of the truth counts as correct."
 
-    level = f"The {100 * summary['intervals']['level']:g}% intervals cover"
-    repeats = {max(results["repeats"] for results in run["observers"].values()) for run in runs}
+    level = f"The {100 * findings.settings.level:g}% confidence intervals cover"
+    repeats = {max(results.repeats for results in run.observers.values()) for run in runs}
     if min(repeats) > 1:
         count = " or ".join(map(str, sorted(repeats)))
         yield f"Figures are means over {count} trainings. {level} the test cases and the training."
     elif max(repeats) > 1:
         yield f"{level} the test cases, and the spread from training only where it was repeated."
-    elif any("map" in results for run in runs for results in run["observers"].values()):
+    elif any(results.map for run in runs for results in run.observers.values()):
         yield f"{level} the test cases only, not the spread between trainings (see --repeats)."
     else:
         yield f"{level} the choice of cases only. They hold for these observers, not for others."
 
 
-def _on_run(run: Plain) -> Iterator[str]:
-    alike = all(results["cases"] == run["cases"] for results in run["observers"].values())
-    for name, results in run["observers"].items():
-        absent, present = results["cases"]["absent"], results["cases"]["present"]
+def _on_run(run: RunResult) -> Iterator[str]:
+    alike = all(results.cases == run.cases for results in run.observers.values())
+    for name, results in run.observers.items():
+        absent, present = results.cases.absent, results.cases.present
         opening = "There are" if alike else f"{name} rated"
         yield f"{opening} {absent:,} cases without a signal and {present:,} with one."
-    yield from run.get("notes", [])
-    for name, results in run["observers"].items():
-        if message := results.get("proper_binormal", {}).get("message"):
+    yield from run.notes or []
+    for name, results in run.observers.items():
+        if message := results.proper_binormal and results.proper_binormal.message:
             yield f"{name} has no fit: {message}."
-        if "no_exact_interval" in results and "alroc" not in results:
-            yield f"{name} has no exact interval, since {results['no_exact_interval']}."
-        if results.get("signal_mismatch"):
+        if results.no_exact_interval and not results.alroc:
+            yield f"{name} has no exact interval, since {results.no_exact_interval}."
+        if results.signal_mismatch:
             yield f"{name} has no known-signal figure: --signal is not the images' mean difference."
 
 
-def on_differences(summary: Plain) -> Iterator[str]:
-    differences, alternative = summary["differences"], summary["intervals"]["alternative"]
+def on_differences(findings: Findings) -> Iterator[str]:
+    differences, alternative = findings.differences, findings.settings.alternative
     if alternative != "two-sided" and differences:
         yield f"These are one-sided tests that the first is {alternative} than the second."
     if len(differences) > 1:
         yield "The p-values are not corrected for multiple comparisons."
-    if any(not each["paired"] and len(set(each["runs"])) == 1 for each in differences):
+    if any(not each.paired and len(set(each.runs)) == 1 for each in differences):
         yield "Observers that did not rate exactly the same cases are compared as unpaired."
 
 
-def on_closeness(summary: Plain) -> Iterator[str]:
+def on_ideal_gap(findings: Findings) -> Iterator[str]:
     learned_alone = False
-    for prefix, name, results in _observers(summary):
-        if chains := results.get("convergence"):
-            count = f"{chains['disagreeing']:,} of {chains['images']:,} images"
+    for prefix, name, results in _observers(findings):
+        if chains := results.convergence:
+            count = f"{chains.disagreeing:,} of {chains.images:,} images"
             yield prefix + (
                 f"The Markov chains of {name} have converged: they still disagree on {count}."
-                if chains["converged"]
+                if chains.converged
                 else f"The Markov chains of {name} have NOT converged: they disagree on {count}, "
                 "so its figures are too low. Raise --mcmc-rounds."
             )
-        if results.get("under_trained"):
+        if results.beaten_by:
             yield (
                 f"{prefix}The CNN is under-trained: it is beaten by "
-                f"{' and '.join(results['beaten_by'])}. Give it more training images."
+                f"{' and '.join(results.beaten_by)}. Give it more training images."
             )
-        if learning := results.get("learning"):
+        if learning := results.learning:
             yield f"{prefix}{_progress(learning)}{_confidence(results)}"
-            learned_alone |= "to_ideal" not in results
+            learned_alone |= not results.to_ideal
     if learned_alone:
         yield (
             "A learned observer is a lower bound on the ideal one, and calibration does not make "
@@ -86,24 +91,24 @@ def on_closeness(summary: Plain) -> Iterator[str]:
         )
 
 
-def _progress(learning: Plain) -> str:
+def _progress(learning: Learning) -> str:
     return {
         True: "The CNN was still improving in its last stage of training, so more may raise it.",
         False: "The CNN's last stage of training brought no clear gain.",
         None: "The CNN had too few stages to tell whether it was still improving.",
-    }[learning["still_improving"]]
+    }[learning.still_improving]
 
 
-def _confidence(results: Plain) -> str:
-    if "calibration" not in results:
+def _confidence(results: ObserverResult) -> str:
+    if not results.calibration:
         return ""
-    excess = results["calibration"]["overconfidence"]
-    if excess["ci"][0] <= 0 <= excess["ci"][1] or abs(excess["value"]) < NEGLIGIBLE_OVERCONFIDENCE:
+    excess = results.calibration.overconfidence
+    if excess.ci[0] <= 0 <= excess.ci[1] or abs(excess.value) < NEGLIGIBLE_OVERCONFIDENCE:
         return " Its posteriors show no miscalibration."
-    return f" Its posteriors are {'over' if excess['value'] > 0 else 'under'}confident."
+    return f" Its posteriors are {'over' if excess.value > 0 else 'under'}confident."
 
 
-def _observers(summary: Plain) -> Iterator[tuple[str, str, Plain]]:
-    for run in summary["runs"]:
-        for name, results in run["observers"].items():
-            yield f"{run['name']}: " if len(summary["runs"]) > 1 else "", name, results
+def _observers(findings: Findings) -> Iterator[tuple[str, str, ObserverResult]]:
+    for run in findings.runs:
+        for name, results in run.observers.items():
+            yield f"{run.name}: " if len(findings.runs) > 1 else "", name, results

@@ -7,18 +7,9 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#000000", "#CC79A7", "#D55E00", "#5
 DASHES = ("-", "--", "-.", ":", (0, (8, 2, 1, 2, 1, 2)))
 MARKERS = "os^Dv<>PX*h"
 
-TITLES = {
-    "cnn": "CNN-IO",
-    "jcqo": "J-CQO",
-    "eigen-cqo": "Eigen-CQO",
-    "ho": "Scanning HO",
-    "ideal": "Ideal",
-    "cho-lg": "CHO, Laguerre-Gauss",
-    "cho-dog": "CHO, DoG",
-    "cho-gabor": "CHO, Gabor",
-    "npw": "NPW",
-    "npwe": "NPWE",
-}
+KNOWN = ("cnn", "jcqo", "eigen-cqo", "ho", "ideal", "cho-lg", "cho-dog", "cho-gabor", "npw", "npwe")
+# Names are never read as formulas, and journals ask for TrueType fonts.
+RC: Any = {"text.parse_math": False, "pdf.fonttype": 42, "savefig.dpi": 200}
 
 
 def line_style(index: int) -> dict[str, Any]:
@@ -33,7 +24,7 @@ def line_style(index: int) -> dict[str, Any]:
 
 
 # Our own observers look the same in every plot.
-STYLES = {name: line_style(index) for index, name in enumerate(TITLES)}
+STYLES = {name: line_style(index) for index, name in enumerate(KNOWN)}
 
 
 def styles_for(names: Iterable[str]) -> dict[str, dict[str, Any]]:

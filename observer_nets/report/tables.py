@@ -1,9 +1,15 @@
-"""A summary as sections of text and tables, which the terminal and the page both show."""
+"""Findings as sections of text and tables, which the terminal and the page both show."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from observer_nets.analysis.conclusion import Plain, at_the_same_points, interval, sweeps_of
+from observer_nets.analysis.findings import (
+    Comparison,
+    Figures,
+    Findings,
+    Interval,
+    ObserverResult,
+)
 from observer_nets.report import remarks
 
 FIGURES = {"alroc": "ALROC", "auc": "AUC", "pcl": "PCL"}
@@ -13,7 +19,7 @@ AT_FPF = {
     "partial_auc": "partial AUC",
     "sensitivity": "sensitivity",
 }
-MOST_CLASSES_SHOWN = 26
+MAX_CLASSES_SHOWN = 26
 
 
 class Table(NamedTuple):
@@ -35,119 +41,127 @@ class Section(NamedTuple):
     remarks: list[str]
 
 
-def sections(summary: Plain) -> list[Section]:
+def sections(findings: Findings) -> list[Section]:
     everything = (
-        Section("figures", "Figures of merit", [*_figures(summary)], [*remarks.on_cases(summary)]),
+        Section(
+            "figures", "Figures of merit", [*_figures(findings)], [*remarks.on_cases(findings)]
+        ),
         Section(
             "differences",
             "Differences",
-            [_differences(summary)],
-            [*remarks.on_differences(summary)],
+            [_differences(findings)],
+            [*remarks.on_differences(findings)],
         ),
         Section(
-            "closeness",
+            "ideal_gap",
             "How close to ideal?",
-            [*_closeness(summary)],
-            [*remarks.on_closeness(summary)],
+            [*_ideal_gap(findings)],
+            [*remarks.on_ideal_gap(findings)],
         ),
-        Section("decisions", "Maximum a posteriori decisions", [*_confusions(summary)], []),
+        Section("decisions", "Maximum a posteriori decisions", [*_confusions(findings)], []),
     )
     trimmed = (each._replace(tables=[t for t in each.tables if t.rows]) for each in everything)
     return [section for section in trimmed if section.tables or section.remarks]
 
 
-def shown_differences(summary: Plain) -> list[Plain]:
+def shown_differences(findings: Findings) -> list[Comparison]:
     """All of them; but in a sweep those of neighbours, and between sweeps those at each point."""
-    place = {run["name"]: index for index, run in enumerate(summary["runs"])}
-    if not (sweeps := sweeps_of(summary)):
-        return summary["differences"]
+    place = {run.name: index for index, run in enumerate(findings.runs)}
+    if not (sweeps := findings.sweeps()):
+        return findings.differences
     if len(sweeps) > 1:
-        return at_the_same_points(summary)
-    return [d for d in summary["differences"] if place[d["runs"][1]] - place[d["runs"][0]] == 1]
+        return findings.at_the_same_points()
+    return [d for d in findings.differences if place[d.runs[1]] - place[d.runs[0]] == 1]
 
 
-def pair_label(difference: Plain, several_runs: bool) -> str:
-    (first, second), (a, b) = difference["runs"], difference["observers"]
+def pair_label(difference: Comparison, several_runs: bool) -> str:
+    (first, second), (a, b) = difference.runs, difference.observers
     if first != second:
         return f"{a}: {first} - {second}"
     return f"{first}: {a} - {b}" if several_runs else f"{a} - {b}"
 
 
-def _observers(summary: Plain) -> Iterator[tuple[dict[str, str], Plain]]:
+def _observers(findings: Findings) -> Iterator[tuple[dict[str, str], ObserverResult]]:
     """Each observer's results, with the cells that say whose they are."""
-    for run in summary["runs"]:
-        for name, results in run["observers"].items():
-            system = run["name"] if len(summary["runs"]) > 1 else ""
+    for run in findings.runs:
+        for name, results in run.observers.items():
+            system = run.name if len(findings.runs) > 1 else ""
             yield {"system": system, "observer": name}, results
 
 
-def _figures(summary: Plain) -> Iterator[Table]:
+def _cells(results: Figures, titles: dict[str, str], style: str = ".3f") -> dict[str, str]:
+    return {titles[f]: format(x, style) for f, x in results.figures().items() if f in titles}
+
+
+def _figures(findings: Findings) -> Iterator[Table]:
     usual, exact, at_fpf, fits, plans = [], [], [], [], []
-    for whose, results in _observers(summary):
-        cells = {title: interval(results.get(figure)) for figure, title in FIGURES.items()}
-        cells["d_A"] = interval(results["d_a"], ".2f")
+    for whose, results in _observers(findings):
+        cells = _cells(results, FIGURES) | {"d_A": f"{results.d_a:.2f}"}
         # With several locations the prediction is for each alone, and not for the AUC shown here.
-        if "predicted_auc" in results and "alroc" not in results:
-            cells["predicted AUC"] = f"{results['predicted_auc'][0]:.3f}"
-            cells["J"] = f"{results['j'][0]:.5g}"
+        if results.predicted_auc and results.j and not results.alroc:
+            cells |= {
+                "predicted AUC": f"{results.predicted_auc[0]:.3f}",
+                "J": f"{results.j[0]:.5g}",
+            }
         usual.append(whose | cells)
-        if "bias_corrected" in results:
-            forms = {"bias_corrected": "bias-corrected", "known_signal": "known signal"}
-            cells = {forms[f]: interval(results[f]["auc"]) for f in forms if f in results}
-            published = f"{results['bias_corrected']['iqmodelo_auc']:.3f}"
+        if results.bias_corrected:
+            forms = {"bias-corrected": results.bias_corrected, "known signal": results.known_signal}
+            cells = {title: str(form.auc) for title, form in forms.items() if form}
+            published = f"{results.bias_corrected.iqmodelo_auc:.3f}"
             exact.append(whose | cells | {"as in IQmodelo (runs high)": published})
-        if "fpf" in summary:
-            at_fpf.append(whose | {t: interval(results.get(f), ".4f") for f, t in AT_FPF.items()})
-        if (fit := results.get("proper_binormal")) and fit["auc"]:
-            fits.append(whose | {t: f"{fit[t.lower()]:.4f}" for t in ("c", "d_a", "AUC")})
-        if "precision" in summary:
-            plans.append(whose | {t: _needed(results.get(f, {})) for f, t in FIGURES.items()})
+        if findings.settings.fpf:
+            at_fpf.append(whose | _cells(results, AT_FPF, ".4f"))
+        if (fit := results.proper_binormal) and fit.auc:
+            fits.append(whose | {t: f"{getattr(fit, t.lower()):.4f}" for t in ("c", "d_a", "AUC")})
+        if findings.settings.precision:
+            plans.append(whose | {t: _needed(getattr(results, f)) for f, t in FIGURES.items()})
     yield Table.of("", usual)
     yield Table.of("AUC of the CHO with endless training, if its outputs are Gaussian", exact)
-    yield Table.of(f"At a false-positive fraction of {summary.get('fpf')}", at_fpf)
+    yield Table.of(f"At a false-positive fraction of {findings.settings.fpf}", at_fpf)
     yield Table.of("Proper binormal fit", fits)
-    yield Table.of(f"Cases needed in all for ±{summary.get('precision')}", plans)
+    yield Table.of(f"Cases needed in all for ±{findings.settings.precision}", plans)
 
 
-def _differences(summary: Plain) -> Table:
+def _differences(findings: Findings) -> Table:
     records = []
-    for difference in shown_differences(summary):
+    for difference in shown_differences(findings):
         first = {
-            "difference": pair_label(difference, len(summary["runs"]) > 1),
-            "cases": "paired" if difference["paired"] else "unpaired",
+            "difference": pair_label(difference, len(findings.runs) > 1),
+            "cases": "paired" if difference.paired else "unpaired",
         }
         for figure, title in (FIGURES | AT_FPF).items():
-            if gap := difference.get(figure):
-                p = "<0.0001" if gap["p"] < 1e-4 else f"{gap['p']:.2g}"
-                cells = {"figure": title, "value": interval(gap, "+z.4f"), "p": p}
+            if gap := getattr(difference, figure):
+                p = "<0.0001" if gap.p < 1e-4 else f"{gap.p:.2g}"
+                cells = {"figure": title, "value": f"{gap:+z.4f}", "p": p}
                 records.append(first | cells | {"cases needed": _needed(gap)})
                 first = {}
     return Table.of("", records)
 
 
-def _needed(result: Plain) -> str:
-    if "cases_needed" not in result:
+def _needed(result: Interval | None) -> str:
+    if not (result and result.cases_needed):
         return ""
-    return f"{result['cases_needed']:,}" if result["cases_needed"] else "not known"
+    return f"{result.cases_needed:,}".replace("inf", "not known")
 
 
-def _closeness(summary: Plain) -> Iterator[Table]:
+def _ideal_gap(findings: Findings) -> Iterator[Table]:
     gaps, posteriors = [], []
-    for whose, results in _observers(summary):
-        if gap := results.get("to_ideal"):
-            titles = {"alroc": "ALROC", "auc": "AUC", "cross_entropy": "cross-entropy"}
-            cells = {title: interval(gap.get(figure), "+z.4f") for figure, title in titles.items()}
-            gaps.append(whose | cells | {"efficiency": interval(gap["efficiency"], ".2f")})
-        if calibration := results.get("calibration"):
+    for whose, results in _observers(findings):
+        if gap := results.to_ideal:
+            cells = _cells(gap, FIGURES, "+z.4f") | {"cross-entropy": f"{gap.cross_entropy:+z.4f}"}
+            gaps.append(
+                whose | cells | {"efficiency": f"{gap.efficiency:.2f}" if gap.efficiency else ""}
+            )
+        if calibration := results.calibration:
             cells = {
-                "cross-entropy": interval(results["cross_entropy"], ".4g"),
-                "overconfidence": interval(calibration["overconfidence"], "+z.3f"),
-                "calibration error": f"{calibration['error']:.3f}",
+                "cross-entropy": f"{results.cross_entropy:.4g}",
+                "overconfidence": f"{calibration.overconfidence:+z.3f}",
+                "calibration error": f"{calibration.error:.3f}",
             }
             posteriors.append(whose | cells)
     yield Table.of("Paired gaps to the ideal observer, and the efficiency (d_A / ideal d_A)²", gaps)
     yield Table.of("Posteriors. Calibrated ones have an overconfidence of zero", posteriors)
-    for whose, results in _observers(summary) if len(summary["runs"]) == 1 else ():
+    for whose, results in _observers(findings) if len(findings.runs) == 1 else ():
         stages = [
             {
                 "stage": stage["name"],
@@ -157,19 +171,19 @@ def _closeness(summary: Plain) -> Iterator[Table]:
                 if stage["fall_se"]
                 else "",
             }
-            for stage in results.get("learning", {}).get("stages", [])
+            for stage in (results.learning.stages if results.learning else ())
         ]
         yield Table.of(f"The depth search of {whose['observer']}, on validation images", stages)
 
 
-def _confusions(summary: Plain) -> Iterator[Table]:
-    for whose, results in _observers(summary):
-        if (decided := results.get("map")) and len(decided["confusion"]) <= MOST_CLASSES_SHOWN:
-            classes = ["none", *map(str, range(1, len(decided["confusion"])))]
+def _confusions(findings: Findings) -> Iterator[Table]:
+    for whose, results in _observers(findings):
+        if (decided := results.map) and len(decided.confusion) <= MAX_CLASSES_SHOWN:
+            classes = ["none", *map(str, range(1, len(decided.confusion)))]
             name = " ".join(whose.values()).strip()
-            rows = zip(classes, decided["confusion"], strict=True)
+            rows = zip(classes, decided.confusion, strict=True)
             yield Table(
-                f"{name}: correct with probability {decided['accuracy']:.3f}",
+                f"{name}: correct with probability {decided.accuracy:.3f}",
                 ["truth \\ decision", *classes],
                 [[label, *map(str, counts)] for label, counts in rows],
             )

@@ -1,19 +1,23 @@
-"""A summary on the terminal. Every cell is plain text, never markup."""
+"""Findings on the terminal. Every cell is plain text, never markup."""
+
+from typing import TextIO
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from observer_nets.analysis.conclusion import Plain
+from observer_nets.analysis.findings import (
+    Findings,
+)
 from observer_nets.report.tables import sections
 
 WIDEST_TABLE = 400  # a figure is never cut or folded to fit
 
 
-def show(summary: Plain, with_confusion: bool = False) -> None:
-    console = Console(width=WIDEST_TABLE)
-    for section in sections(summary):
+def show(findings: Findings, with_confusion: bool = False, file: TextIO | None = None) -> None:
+    console = Console(width=WIDEST_TABLE, file=file, force_jupyter=False)
+    for section in sections(findings):
         if section.key == "decisions" and not with_confusion:
             continue
         console.print(Text(section.title, "bold"))
@@ -26,4 +30,4 @@ def show(summary: Plain, with_confusion: bool = False) -> None:
             console.print(Text(remark), soft_wrap=True)
         if section.remarks:
             console.print()
-    console.print(Text(summary["conclusion"], "bold"), soft_wrap=True)
+    console.print(Text(findings.conclusion, "bold"), soft_wrap=True)

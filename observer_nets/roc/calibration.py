@@ -7,7 +7,7 @@ import numpy as np
 from observer_nets.roc.estimates import Statistic
 
 BINS = 10
-LEAST_LOG = -1e30  # of a probability, so that means and variances stay finite
+MIN_LOG = -1e30  # of a probability, so that means and variances stay finite
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def calibration(
 ) -> Calibration:
     """The cases, once weighted, must be in the proportions of the priors."""
     claims = np.exp(log_posteriors)
-    entropies = -(claims * log_posteriors.clip(LEAST_LOG)).sum(axis=1)
+    entropies = -(claims * log_posteriors.clip(MIN_LOG)).sum(axis=1)
     bins = (claims * BINS).astype(int).clip(max=BINS - 1)
     each = np.ones(len(truth)) if weights is None else weights
     counts, claimed = (
@@ -53,7 +53,7 @@ def calibration(
 
 
 def _losses(log_posteriors: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return -log_posteriors[np.arange(len(truth)), truth].clip(LEAST_LOG)
+    return -log_posteriors[np.arange(len(truth)), truth].clip(MIN_LOG)
 
 
 def _mean(values: np.ndarray, weights: np.ndarray | None) -> Statistic:

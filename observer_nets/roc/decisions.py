@@ -1,14 +1,13 @@
 """From log-likelihood ratios to posteriors, choices and ratings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from observer_nets.roc.ratings import Ratings
-
-LARGEST = 1e300  # stands in for an infinite score, so that differences of scores stay defined
+from data_gen.errors import InputError
+from observer_nets.roc.ratings import Ratings, checked_scores
 
 
 @dataclass(frozen=True)
@@ -26,36 +25,31 @@ class DecisionRule:
     def within(tolerance: float, locations: ArrayLike) -> np.ndarray:
         """The matrix `near` for a search tolerance, from the locations' coordinates [J, 2]."""
         if not tolerance >= 0:
-            raise ValueError("the tolerance must not be negative")
+            raise InputError("the tolerance must not be negative")
         at = np.asarray(locations, dtype=float)
         return np.linalg.norm(at[:, None] - at, axis=2) <= tolerance * (1 + 1e-12)
 
     def probabilities(self, locations: int) -> np.ndarray:
         priors = np.ones(locations + 1) if self.priors is None else np.asarray(self.priors, float)
         if priors.shape != (locations + 1,):
-            raise ValueError(
+            raise InputError(
                 f"needs {locations + 1} priors: one for no signal, then one for each location"
             )
         if not (priors.min() > 0 and np.isfinite(priors.sum())):
-            raise ValueError("every prior must be a positive number")
+            raise InputError("every prior must be a positive number")
         return priors / priors.sum()
 
     def ratings(self, scores: ArrayLike, truth: ArrayLike) -> Ratings:
         """With priors, signal cases are weighted so that the figures hold for that mix."""
         truth, weighted = np.asarray(truth), self._weighted(scores)
-        count = weighted.shape[1]
-        if truth.max(initial=0) > count:
-            raise ValueError(f"a truth is above {count}, the number of locations scored")
-        merits = self._merits(weighted)
-        choice = merits.argmax(axis=1)
-        return Ratings(
-            truth,
-            merits.max(axis=1),
-            choice + 1,
-            logsumexp(weighted, axis=1) - np.log(count),
-            correct=None if self.near is None else self.near[choice, truth - 1] & (truth > 0),
-            weight=None if self.priors is None else self.weights(truth, count),
-        )
+        ratings = Ratings.from_scores(weighted, truth)
+        if self.priors is not None:
+            ratings = replace(ratings, weight=self.weights(truth, weighted.shape[1]))
+        if self.near is not None:
+            choice = (merits := self._merits(weighted)).argmax(axis=1)
+            correct = self.near[choice, truth - 1] & (truth > 0)
+            ratings = replace(ratings, rating=merits.max(1), location=choice + 1, correct=correct)
+        return ratings
 
     def log_posteriors(self, scores: ArrayLike) -> np.ndarray:
         """[N, J + 1], with no signal first."""
@@ -85,18 +79,14 @@ class DecisionRule:
         """Each case's weight, with a mean of 1, such that the classes count as their priors say."""
         counts = np.bincount(truth, minlength=locations + 1)
         if not counts.all():
-            raise ValueError("every class needs a case")
+            raise InputError("every class needs a case")
         return (self.probabilities(locations) * len(truth) / counts)[truth]
 
     def _weighted(self, scores: ArrayLike) -> np.ndarray:
         """λ_j plus the log of its prior over the locations' mean prior."""
-        values = np.asarray(scores, dtype=np.float64)
-        if values.ndim != 2 or not values.shape[1]:
-            raise ValueError("scores must have the shape [cases, locations]")
-        if np.isnan(values).any():
-            raise ValueError("a score is not a number")
+        values = checked_scores(scores)
         priors = self.probabilities(values.shape[1])[1:]
-        return values.clip(-LARGEST, LARGEST) + np.log(priors / priors.mean()).round(14)
+        return values + np.log(priors / priors.mean()).round(14)
 
     def _with_absent(self, weighted: np.ndarray) -> np.ndarray:
         priors = self.probabilities(weighted.shape[1])

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 from scipy.special import betaincinv, expit, logit, ndtr, ndtri, stdtr, stdtrit
 
+from data_gen.errors import InputError
+
 Method = Literal["adjusted", "logit", "wald"]
 Alternative = Literal["two-sided", "greater", "less"]
 METHODS = ("adjusted", "logit", "wald")
@@ -54,7 +56,7 @@ class Statistic:
     ) -> tuple[float, float]:
         """One-sided, `greater` gives only a lower bound and `less` only an upper one."""
         if not 0.5 < level < 1:
-            raise ValueError("the level must lie between 0.5 and 1")
+            raise InputError("the level must lie between 0.5 and 1")
         check_choices(method, alternative)
         tail = (1 - level) / (2 if alternative == "two-sided" else 1)
         low, high = self.bounds(tail, self.quantile(tail, method), method)
@@ -82,7 +84,7 @@ class Statistic:
     def minus(self, other: "Statistic") -> "Statistic":
         """The difference from a statistic of the same cases, in the same order."""
         if [len(p) for p in self.placements] != [len(p) for p in other.placements]:
-            raise ValueError("paired figures must come from the same cases")
+            raise InputError("paired figures must come from the same cases")
         gaps = tuple(a - b for a, b in zip(self.placements, other.placements, strict=True))
         return Statistic(self.value - other.value, gaps, self.training + other.training)
 
@@ -132,9 +134,9 @@ def _binomial_bounds(share: float, trials: float, tail: float) -> tuple[float, f
 
 def check_choices(method: str, alternative: str) -> None:
     if method not in METHODS:
-        raise ValueError(f"the method must be one of {', '.join(METHODS)}")
+        raise InputError(f"the method must be one of {', '.join(METHODS)}")
     if alternative not in ("two-sided", "greater", "less"):
-        raise ValueError("the alternative must be two-sided, greater or less")
+        raise InputError("the alternative must be two-sided, greater or less")
 
 
 def covariance(statistics: Sequence[Statistic]) -> np.ndarray:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
+from data_gen.errors import InputError
 from observer_nets.roc.curves import Curve, wilson_bounds
 from observer_nets.roc.estimates import Estimate, Statistic
 from observer_nets.roc.ratings import Ratings
@@ -45,7 +46,7 @@ def detectability(area: float) -> float:
 def efficiency(observer: Estimate, ideal: Estimate) -> Statistic:
     """(d_A / the ideal observer's d_A)², from AUCs on the same cases. Below chance it is zero."""
     if not (observer.value < 1 and 0.5 < ideal.value < 1):
-        raise ValueError("efficiency needs AUCs below 1, and an ideal observer above chance")
+        raise InputError("efficiency needs AUCs below 1, and an ideal observer above chance")
     z, best = max(0.0, ndtri(observer.value)), ndtri(ideal.value)
     own_slope, ideal_slope = (math.sqrt(2 * math.pi) * math.exp(x * x / 2) for x in (z, best))
     own, other = 2 * z / best**2 * own_slope, 2 * z**2 / best**3 * ideal_slope
@@ -129,4 +130,4 @@ def independent_cases(ratings: Ratings) -> tuple[float, float]:
 
 def _check_fraction(fpf: float) -> None:
     if not 0 < fpf <= 1:
-        raise ValueError("the false-positive fraction must be above 0 and at most 1")
+        raise InputError("the false-positive fraction must be above 0 and at most 1")

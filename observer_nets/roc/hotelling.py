@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from scipy.special import betaln, chdtri, ncfdtr, ndtr
 
+from data_gen.errors import InputError
+
 
 @dataclass(frozen=True)
 class HotellingEstimate:
@@ -27,7 +29,7 @@ class HotellingEstimate:
 
     def __post_init__(self) -> None:
         if self.absent + self.present < self.channels + 4:
-            raise ValueError(f"{self.channels} channels need {self.channels + 4} images or more")
+            raise InputError(f"{self.channels} channels need {self.channels + 4} images or more")
 
     @property
     def snr(self) -> float:

@@ -12,16 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, owens_t, softmax
 
+from data_gen.errors import InputError
 from observer_nets.roc.curves import Curve, roc_curve
 from observer_nets.roc.ratings import Ratings
 
-MOST_CATEGORIES = 100
-MOST_C, MOST_D = 0.9999, 12.0
+MAX_CATEGORIES = 100
+MAX_C, MAX_D = 0.9999, 12.0
 STARTS = 3
 STEP = 1e-6  # of the central differences
 
 
-class DegenerateData(ValueError):
+class DegenerateData(InputError):
     """The ratings do not determine a curve."""
 
 
@@ -76,9 +77,9 @@ def _corners(curve: Curve) -> np.ndarray:
     points = np.array(curve)
     still = np.diff(points) == 0
     points = points[:, np.r_[True, ~(still[:, 1:] & still[:, :-1]).any(axis=0), True]]
-    if points.shape[1] > MOST_CATEGORIES + 1:
+    if points.shape[1] > MAX_CATEGORIES + 1:
         along = points.mean(axis=0)
-        wanted = along[-1] * np.sin(np.linspace(0, math.pi / 2, MOST_CATEGORIES + 1)) ** 2
+        wanted = along[-1] * np.sin(np.linspace(0, math.pi / 2, MAX_CATEGORIES + 1)) ** 2
         points = points[:, np.unique(along.searchsorted(wanted))]
     points[:, -1] = 1
     return points
@@ -111,7 +112,7 @@ def _climb(counts: np.ndarray, middles: np.ndarray, c: float, d: float) -> Prope
         np.r_[c, d, logs * scales],
         jac=True,
         method="L-BFGS-B",
-        bounds=[(-MOST_C, MOST_C), (0, MOST_D), *near],
+        bounds=[(-MAX_C, MAX_C), (0, MAX_D), *near],
         options={"ftol": 1e-14, "gtol": 1e-8, "maxcor": 30},
     )
     return ProperBinormal(float(result.x[0]), float(result.x[1]), float(-result.fun * total))

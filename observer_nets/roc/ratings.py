@@ -5,6 +5,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+
+from data_gen.errors import InputError
+
+LARGEST = 1e300  # stands in for an infinite score, so that differences of scores stay defined
 
 
 @dataclass(frozen=True)
@@ -25,22 +30,22 @@ class Ratings:
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, np.asarray(getattr(self, name)))
                 if getattr(self, name).shape != (self.truth.size,):
-                    raise ValueError(f"{name} must be a flat array with one entry for each case")
+                    raise InputError(f"{name} must be a flat array with one entry for each case")
         for rating in (self.rating, self.detection_rating):
             if rating.dtype.kind not in "biuf" or np.isnan(rating).any():
-                raise ValueError("a rating is not a number")
+                raise InputError("a rating is not a number")
         if self.truth.dtype.kind not in "biuf" or not _are_labels(self.truth):
-            raise ValueError("truth must be 0 for no signal, or else a location's number")
+            raise InputError("truth must be 0 for no signal, or else a location's number")
         if not 2 <= np.count_nonzero(self.present) <= len(self.truth) - 2:
-            raise ValueError("need at least two cases with a signal and two without")
+            raise InputError("need at least two cases with a signal and two without")
         if self.weight is not None:
             weights = self.weight[self.present]
             if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
-                raise ValueError("weights must be finite, none negative and not all zero")
+                raise InputError("weights must be finite, none negative and not all zero")
         if self.group is not None and any(
             len(np.unique(self.group[side])) < 2 for side in (self.present, ~self.present)
         ):
-            raise ValueError("each class needs cases from at least two groups")
+            raise InputError("each class needs cases from at least two groups")
 
     @classmethod
     def of(
@@ -53,9 +58,11 @@ class Ratings:
     @classmethod
     def from_scores(cls, scores: np.ndarray, truth: np.ndarray) -> "Ratings":
         """From log-likelihood ratios [N, J] of equally likely locations. Ties go to the first."""
-        from observer_nets.roc.decisions import DecisionRule
-
-        return DecisionRule().ratings(scores, truth)
+        values = checked_scores(scores)
+        if np.max(truth, initial=0) > (count := values.shape[1]):
+            raise InputError(f"a truth is above {count}, the number of locations scored")
+        detection = logsumexp(values, axis=1) - np.log(count)
+        return cls(truth, values.max(axis=1), values.argmax(axis=1) + 1, detection)
 
     @functools.cached_property
     def present(self) -> np.ndarray:
@@ -72,6 +79,16 @@ class Ratings:
         """The signal cases' weights, with a mean of 1."""
         weights = None if self.weight is None else self.weight[self.present]
         return None if weights is None else weights / weights.mean()
+
+
+def checked_scores(scores: ArrayLike) -> np.ndarray:
+    """Scores [N, J] as finite float64 values."""
+    values = np.asarray(scores)
+    if values.ndim != 2 or not values.shape[1]:
+        raise InputError("scores must have the shape [cases, locations]")
+    if values.dtype.kind not in "biuf" or np.isnan(values).any():
+        raise InputError("a score is not a number")
+    return values.astype(np.float64).clip(-LARGEST, LARGEST)
 
 
 def _are_labels(truth: np.ndarray) -> bool:

@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from observer_nets.pictures import tiled
+from data_gen.pictures import grey, tiled
 from observer_nets.progress import Progress
-from observer_nets.report.styles import STYLES, TITLES
+from observer_nets.report.styles import STYLES
 from observer_nets.studies.texture import Scale, Texture
+from observer_nets.training.registry import OBSERVERS
 
 PAPER = Scale(size=50, channels=25, images_a_class=1000, paper_steps=500)
 SMOKE = Scale(size=16, channels=4, images_a_class=20, paper_steps=5)
@@ -21,6 +22,7 @@ SMOKE = Scale(size=16, channels=4, images_a_class=20, paper_steps=5)
 # The paper does not state the contrast of its Fig. 2b; this one gives its Hotelling AUC of 0.68.
 FIG_2B_CONTRAST = 1.0066
 CONTRAST = 1.01
+TITLES = {name: method.title for name, method in OBSERVERS.items()}
 STARTS = 3
 PAPER_ASCENT = "the paper's ascent"
 PAPER_STYLE: dict[str, Any] = {"color": "#999999", "linewidth": 1.0}
@@ -131,9 +133,11 @@ def channel_pictures(figure: Figure, scale: Scale) -> dict[float, Any]:
         texture = Texture(scale, change)
         path, observer = texture.path("plain", 0, scale.paper_steps), texture.jcqo()
         diagonalised = path.moments.diagonalised()[0] @ path.channels
-        _show(column[0], tiled(path.channels.view(shape)), f"{PAPER_ASCENT}, Δσ = {change}")
-        _show(column[1], tiled(diagonalised.view(shape)), f"diagonalised, J = {path.j[-1]:.4g}")
-        _show(column[2], tiled(observer.channels[0]), f"J-CQO, J = {observer.j.item():.4g}")
+        _show(column[0], tiled(grey(path.channels.view(shape))), f"{PAPER_ASCENT}, Δσ = {change}")
+        _show(
+            column[1], tiled(grey(diagonalised.view(shape))), f"diagonalised, J = {path.j[-1]:.4g}"
+        )
+        _show(column[2], tiled(grey(observer.channels[0])), f"J-CQO, J = {observer.j.item():.4g}")
         numbers[change] = {PAPER_ASCENT: path.j[-1], TITLES["jcqo"]: observer.j.item()}
     return numbers
 
@@ -165,6 +169,6 @@ def _plot_aucs(
     axes.legend(fontsize="small")
 
 
-def _show(axes: Axes, image: Tensor, title: str) -> None:
-    axes.imshow(image.numpy(), cmap="gray", interpolation="nearest")
+def _show(axes: Axes, image: Tensor | np.ndarray, title: str) -> None:
+    axes.imshow(np.asarray(image), cmap="gray", interpolation="nearest")
     axes.set(title=title, xticks=[], yticks=[])

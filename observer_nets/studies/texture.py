@@ -9,15 +9,15 @@ from typing import Any
 from torch import Tensor
 
 from data_gen import SimulatedTask, load_task
-from data_gen.direct_solves import solvable
+from data_gen.solvers import solvable
 from observer_nets import roc
 from observer_nets.evaluation import rate
 from observer_nets.observers import (
     ChannelizedQuadraticObserver,
     ClassStatistics,
-    GaussianIdealObserver,
     HotellingObserver,
     Observer,
+    ideal_observer,
     merits,
 )
 from observer_nets.observers.channel_moments import ChannelMoments
@@ -66,7 +66,7 @@ class Texture:
         """Each observer's mean AUC over the trials, and their standard deviation."""
         count = channels or self.scale.channels
         observers: dict[str, Observer] = {
-            "ideal": GaussianIdealObserver(self.task),
+            "ideal": ideal_observer(self.task),
             "jcqo": self.jcqo(channels=count),
             "eigen-cqo": self.eigen_cqo(channels=count),
             "ho": HotellingObserver.fit(self.classes),

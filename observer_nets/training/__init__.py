@@ -1,1 +1,1 @@
-"""Fitting observers to a task: the loop, the depth search, the channel ascent, the settings."""
+"""Fitting observers to a task, in memory. registry.py lists them."""

@@ -1,55 +1,64 @@
 """Default settings for a task and a device, the presets, and how they combine with a user's."""
 
 import math
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from data_gen import InputError
-from data_gen.backgrounds import Background
-from data_gen.files.collection import Collection
-from data_gen.files.source import FileSource
-from data_gen.settings import (
-    S,
-    merge,
-    override,
-    validate,
-)
-from data_gen.task_file import TRAINING_SECTIONS, read_task_file, task_from
-from observer_nets.training.settings import GIBIBYTE_OF_PIXELS, ImageRunSettings, RunSettings
+from data_gen import Background, Task, load_task
+from data_gen.errors import InputError, require
+from data_gen.io.dataset import Dataset
+from data_gen.moments import GIBIBYTE_OF_PIXELS, default_samples
+from data_gen.settings import Overrides, assignments, merge, override, validate
+from data_gen.task_file import TRAINING_SECTIONS
+from observer_nets.training.settings import TrainingSettings
 
-MOST_PASSES = 25  # of a CNN over a user's images
+MAX_PASSES = 25  # of a CNN over a dataset
+TORCHVISION_SHARE = 0.03  # of the budget, since those classifiers take far longer an image
 
 
-def resolve(
-    task_file: Path, preset: str, overrides: Iterable[str], device: torch.device
-) -> RunSettings:
-    in_file, overrides = read_task_file(task_file), list(overrides)
-    task = task_from(override(RunSettings, in_file, overrides), device)
-    sources = {key: value for key, value in task.settings if isinstance(value, FileSource)}
-    overrides += [f"{key}.digest='{source.open().digest}'" for key, source in sources.items()]
-    scale = Scale(math.prod(task.size), task.location_count + 1, device, task.background)
-    return _layered(RunSettings, _defaults(scale), in_file, preset, scale, overrides)
+def prepare(
+    task: Any, preset: str, overrides: Overrides, device: torch.device
+) -> tuple[Task, TrainingSettings]:
+    """The task on a device, and its settings of training with every default filled in.
 
+    Later sources win: the defaults, the task file, the preset, the file's own part of the preset,
+    then the overrides.
+    """
+    require(str(preset) in PRESETS, "preset", f"one of {', '.join(PRESETS)}", preset)
+    pairs = assignments(overrides)
+    training = [pair for pair in pairs if pair[0].partition(".")[0] in TRAINING_SECTIONS]
+    others = [pair for pair in pairs if pair[0].partition(".")[0] not in TRAINING_SECTIONS]
+    task = load_task(task, others, device)
+    in_file = dict(task.training)
+    own_presets = in_file.pop("presets", {})
+    if not isinstance(own_presets, dict) or not all(
+        name in PRESETS and isinstance(sections, dict) for name, sections in own_presets.items()
+    ):
+        raise InputError(f"presets: expected {', '.join(PRESETS)}, each with ho, jcqo or cnn")
+    background = getattr(task, "background", None)
+    scale = Scale(math.prod(task.size), task.location_count + 1, device, background)
 
-def resolve_for_images(
-    values: Mapping[str, Any],
-    collection: Collection,
-    preset: str,
-    overrides: Iterable[str],
-    device: torch.device,
-) -> ImageRunSettings:
-    """Few images bear few channels, and few passes of a CNN."""
-    scale = Scale(math.prod(collection.images.size), len(collection.locations) + 1, device, None)
-    defaults, count = _defaults(scale), len(collection.training_sets()[0])
-    cnn, rarest = defaults["cnn"], int(np.bincount(collection.labels).min())
-    cnn["images"] = min(cnn["images"], max(1000, MOST_PASSES * count))
-    cnn["batch"] = min(cnn["batch"], max(8, count // 20))
-    defaults["jcqo"]["channels"] = max(1, min(defaults["jcqo"]["channels"], rarest // 4))
-    return _layered(ImageRunSettings, defaults, values, preset, scale, overrides)
+    def layered(values: Mapping[str, Any]) -> TrainingSettings:
+        for layer in (in_file, PRESETS[preset](scale), own_presets.get(preset, {})):
+            values = merge(values, layer)
+        return validate(TrainingSettings, override(values, training, {}))
+
+    defaults = _defaults(scale)
+    cnn, jcqo = defaults["cnn"], defaults["jcqo"]
+    if layered(defaults).cnn.family not in ("fast", "paper"):
+        cnn["images"] = max(1000, round(TORCHVISION_SHARE * cnn["images"]))
+        cnn["batch"] = min(cnn["batch"], 64)
+    if isinstance(task, Dataset):  # few images bear few channels, and few passes of a CNN
+        count, rarest = len(task.folds()[0].pool), int(np.bincount(task.truth).min())
+        cnn["images"] = min(cnn["images"], max(1000, MAX_PASSES * count))
+        cnn["batch"] = min(cnn["batch"], max(8, count // 20))
+        jcqo["channels"] = max(1, min(jcqo["channels"], rarest // 4))
+    else:
+        defaults["ho"] = {"samples": default_samples(task)}
+    return task, layered(defaults)
 
 
 class Scale(NamedTuple):
@@ -58,33 +67,7 @@ class Scale(NamedTuple):
     pixels: int
     classes: int
     device: torch.device
-    background: Background | None  # None for a user's labelled images
-
-
-def _layered(
-    model: type[S],
-    defaults: Mapping[str, Any],
-    in_file: Mapping[str, Any],
-    preset: str,
-    scale: Scale,
-    overrides: Iterable[str],
-) -> S:
-    """Later sources win: defaults, the file, the preset, the file's own part of it, overrides."""
-    in_file = dict(in_file)
-    own_presets = in_file.pop("presets", {})
-    if not isinstance(own_presets, dict) or not all(
-        name in PRESETS and isinstance(sections, dict) and set(sections) <= set(TRAINING_SECTIONS)
-        for name, sections in own_presets.items()
-    ):
-        raise InputError(f"presets: expected {', '.join(PRESETS)}, each with ho, jcqo or cnn")
-
-    def known(sections: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in sections.items() if key in model.model_fields}
-
-    values = known(defaults)
-    for layer in (in_file, known(PRESETS[preset](scale)), own_presets.get(preset, {})):
-        values = merge(values, layer)
-    return validate(model, override(model, values, overrides))
+    background: Background | None  # of a simulated task
 
 
 def _defaults(scale: Scale) -> dict[str, Any]:
@@ -118,7 +101,6 @@ def _defaults(scale: Scale) -> dict[str, Any]:
     # A CUDA graph can draw from a bank, but not a random number of lumps.
     banked = background and (background.costly or device.type == "cuda") and background.thinned(4)
     return {
-        "ho": {"samples": min(in_a_gibibyte, 50_000)},
         "jcqo": {"channels": min(25, pixels)},
         "cnn": {
             **on_device,
@@ -132,7 +114,7 @@ def _defaults(scale: Scale) -> dict[str, Any]:
 def _smoke(scale: Scale) -> Mapping[str, Any]:
     images = max(100, min(3000, 2**24 // scale.pixels))
     return {
-        "ho": {"samples": images // 2},
+        "ho": {"samples": images // 2} if scale.background else {},
         "jcqo": {"max_iterations": 2},
         "cnn": {
             "images": images,

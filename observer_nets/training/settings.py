@@ -1,27 +1,19 @@
 """The settings of training."""
 
-import math
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from data_gen import InputError, TaskSettings
-from data_gen.files.collection import ImageSettings
-from data_gen.settings import (
-    Count,
-    Positive,
-    Settings,
-    Whole,
-)
-from observer_nets.observers.linear_recipes import LinearSettings
+from data_gen.errors import InputError
+from data_gen.settings import Count, Positive, Settings, Whole
+from observer_nets.observers.channel_families import ChoSettings, EyeFilter
 
-GIBIBYTE_OF_PIXELS = 2**28
 SEVERAL = Annotated[Whole, Field(ge=2, le=10**8)]
 
 
 class HoSettings(Settings):
     statistics: Literal["exact", "samples"] = "exact"
-    samples: SEVERAL
+    samples: SEVERAL | None = None
 
 
 class JcqoSettings(Settings):
@@ -38,22 +30,20 @@ class JcqoSettings(Settings):
         if self.step_size and self.optimiser == "rayleigh-ritz":
             raise ValueError("step_size is only for the optimisers plain and invariant")
         if self.samples:
-            self.held_out(self.samples)
+            self.require_samples(self.samples)
         return self
 
-    def held_out(self, images: int) -> int:
-        """How many of a class's images are for validation, when learning from images."""
-        count = max(2, images // 4)
-        if images - count <= self.channels:
+    def require_samples(self, images: int) -> None:
+        """A quarter of a class's images are for validation, and the rest outnumber the channels."""
+        if (left := images - max(2, images // 4)) <= self.channels:
             raise InputError(
                 f"{self.channels} channels need more than {self.channels} training images of each "
-                f"class, but {images} samples leave {max(0, images - count)}"
+                f"class, but {images} samples leave {max(0, left)}"
             )
-        return count
 
 
 class CnnSettings(Settings):
-    family: Literal["fast", "paper"] = "fast"
+    family: str = "fast"  # or paper, or the name of a classifier in torchvision
     images: Count | None
     images_per_depth: Count | None = None
     batch: Annotated[Count, Field(le=10**6)]
@@ -74,7 +64,9 @@ class CnnSettings(Settings):
             return values
         deepest = values.get("max_depth")
         return {
-            "learning_rate": 1e-4 if values.get("family") == "paper" else 3e-3,
+            "learning_rate": {"fast": 3e-3, "paper": 1e-4}.get(
+                str(values.get("family", "fast")), 1e-3
+            ),
             "first_depth": deepest if deepest in (1, 2) else 3,
         } | values
 
@@ -89,32 +81,11 @@ class CnnSettings(Settings):
         return self
 
 
-class TrainingSettings(LinearSettings):
+class TrainingSettings(Settings):
+    """The sections of a task file that say how observers are fitted."""
+
+    cho: ChoSettings = ChoSettings()
+    npwe: EyeFilter = EyeFilter()
+    ho: HoSettings = HoSettings()
     jcqo: JcqoSettings
     cnn: CnnSettings
-
-
-class ImageRunSettings(TrainingSettings):
-    images: ImageSettings
-
-    @model_validator(mode="after")
-    def _check(self) -> "ImageRunSettings":
-        if self.cnn.bank or self.jcqo.samples:
-            raise ValueError("cnn.bank and jcqo.samples are for simulated tasks")
-        return self
-
-
-class RunSettings(TrainingSettings, TaskSettings):
-    """A task file with every default filled in."""
-
-    ho: HoSettings
-
-    @model_validator(mode="after")
-    def _check_counts(self) -> "RunSettings":
-        if self.jcqo.channels > math.prod(self.size):
-            raise ValueError(f"jcqo.channels: there are only {math.prod(self.size)} pixels")
-        if self.cnn.bank and self.cnn.bank_parts > 1 and not self.background.thinned(2):
-            raise ValueError("cnn.bank_parts: this background cannot be split into parts")
-        if self.cnn.validation_images < 2 * (len(self.locations) + 1):
-            raise ValueError("cnn.validation_images: needs at least two images of each class")
-        return self

@@ -18,12 +18,12 @@ __all__ = [
 def ideal_observer(task: Task) -> Observer:
     """By the method that suits the task. Raises an InputError where there is none."""
     if task.gaussian:
-        return GaussianIdealObserver(task)
-    if isinstance(task, SimulatedTask):
+        return GaussianIdealObserver(task).eval()
+    if isinstance(task, SimulatedTask) and task.keeps_moments:
         if isinstance(task.background, LumpyBackground):
-            return LumpyIdealObserver(task)
+            return LumpyIdealObserver(task).eval()
         if not task.background.random and not any(s.factors for s in task.placed_signals):
-            return KnownBackgroundIdealObserver(task)
+            return KnownBackgroundIdealObserver(task).eval()
     raise InputError(
         "observer 'ideal' cannot be computed for this task. It needs a known signal on a known "
         "background, Gaussian classes, or a lumpy background in Gaussian or Poisson noise"

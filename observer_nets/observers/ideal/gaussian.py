@@ -5,9 +5,9 @@ from torch import Tensor
 
 from data_gen import InputError, Task
 from data_gen.covariance import cache_sized
-from data_gen.direct_solves import solvable
+from data_gen.moments import ClassStatistics
+from data_gen.solvers import solvable
 from observer_nets.observers.base import Observer
-from observer_nets.observers.statistics import ClassStatistics
 
 
 class GaussianIdealObserver(Observer):
@@ -25,7 +25,7 @@ class GaussianIdealObserver(Observer):
             raise InputError(
                 "observer 'ideal' has no direct solve for this signal on this background"
             )
-        self._shifts = torch.nn.functional.pad(statistics.signals, (0, 0, 0, 0, 1, 0))
+        self._shifts = torch.cat([0 * statistics.signals[:1], statistics.signals])
         self._log_dets = [form.eigenvalues(task.size).log().sum() for form in self._covariances]
         self.mean = statistics.mean.float()
 

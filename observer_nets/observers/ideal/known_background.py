@@ -13,7 +13,8 @@ class KnownBackgroundIdealObserver(Observer):
     def __init__(self, task: SimulatedTask) -> None:
         super().__init__(task.size, task.location_count)
         self._noise = task.noise
-        self._means = torch.stack([task.mean(label) for label in range(task.location_count + 1)])
+        level = task.grid.constant(task.background.lowest(task.grid))
+        self._means = torch.stack([level, *(level + each.mean for each in task.placed_signals)])
 
     def score(self, deviations: Tensor) -> Tensor:
         means = self._means.to(deviations.device)

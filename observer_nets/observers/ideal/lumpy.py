@@ -13,7 +13,7 @@ from torch import Tensor
 
 from data_gen import InputError, SimulatedTask
 from data_gen.backgrounds.lumpy import LumpyBackground
-from data_gen.noise import GaussianNoise, PoissonNoise
+from data_gen.imaging.noise import GaussianNoise, PoissonNoise
 from data_gen.task import block_size
 from observer_nets.observers.base import Observer
 from observer_nets.observers.ideal.lumpy_chain import Chain, Ladder, advance
@@ -24,8 +24,8 @@ CHAINS = 4
 AGREEMENT = 0.002  # nats: chains agree on an image if its sampling error is no more than this
 HOTTEST_COST, HOT_COST = 5.0, 10.0  # of a lump, in nats: at the last level, and where jumps start
 WARM_UP, FIRST_ROUND = 8, 12  # sweeps for each level, since a replica has to cross them all
-FEWEST_LEVELS_COUNTED = 10
-LEAST_DISCOUNTS = (0.15, 1e-3)
+MIN_LEVELS_COUNTED = 10
+MIN_DISCOUNTS = (0.15, 1e-3)
 
 
 class LumpyIdealObserver(Observer):
@@ -40,14 +40,14 @@ class LumpyIdealObserver(Observer):
 
     def __init__(self, task: SimulatedTask) -> None:
         super().__init__(task.size, task.location_count)
-        self.most_at_once = 64 * torch.get_num_threads()
-        task = SimulatedTask(task.settings)  # on the CPU
+        self.max_batch = 64 * torch.get_num_threads()
+        task = task.to(torch.device("cpu"))
         assert isinstance(task.background, LumpyBackground)
         self._models: list[Model]  # the chains follow the first, and are reweighted to the last
         if isinstance(task.noise, GaussianNoise):
             self._lump = lump = Lump(task, task.background, task.noise.sd)
             random_signal = any(signal.factors for signal in task.placed_signals)
-            discounts = LEAST_DISCOUNTS if random_signal else LEAST_DISCOUNTS[1:]
+            discounts = MIN_DISCOUNTS if random_signal else MIN_DISCOUNTS[1:]
             self._models = [GaussianModel(task, lump, task.noise.sd, least) for least in discounts]
         elif isinstance(task.noise, PoissonNoise):
             self._lump = lump = Lump(task, task.background, None)
@@ -98,7 +98,7 @@ class LumpyIdealObserver(Observer):
         digest = hashlib.blake2b(image.tobytes(), digest_size=16).digest()
         generator = np.random.default_rng([int.from_bytes(digest), start is None])
         chains = [self._new_chain(start, generator) for _ in range(CHAINS)]
-        levels = max(FEWEST_LEVELS_COUNTED, len(self._ladder.betas))
+        levels = max(MIN_LEVELS_COUNTED, len(self._ladder.betas))
 
         def advance_all(sweeps: int, first_beta: float, totals: Iterable[np.ndarray]) -> None:
             for chain, own in zip(chains, totals, strict=True):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from data_gen.kernels.elementary import f32
+from data_gen.kernels.fast_math import f32
 from observer_nets.observers.ideal.lumpy_energy import (
     Likelihood,
     compiled,

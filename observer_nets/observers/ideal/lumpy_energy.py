@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from data_gen.kernels.elementary import LN2, f32, log2
-from data_gen.kernels.lanes import WIDTH, add_scaled, dot, load, store, zeros
+from data_gen.kernels.fast_math import LN2, f32, log2
+from data_gen.kernels.simd import WIDTH, add_scaled, dot, load, store, zeros
 
 # Nothing here allocates, and counting references to shared tables would make threads contend.
 _OPTIONS: Any = {"fastmath": True, "error_model": "numpy", "_nrt": False}

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from data_gen import SimulatedTask
+from data_gen.axes import Size
 from data_gen.backgrounds.lumpy import LumpyBackground
 from data_gen.covariance import Diagonal, Solvable
-from data_gen.direct_solves import solvable
-from data_gen.kernels.lanes import WIDTH
-from data_gen.noise.white import LEAST_RATE
+from data_gen.imaging.noise.white import MIN_RATE
+from data_gen.kernels.simd import WIDTH
+from data_gen.solvers import solvable
 from observer_nets.observers.ideal.lumpy_energy import ROWS_AT_ONCE, Likelihood
 
 LUMP_ERROR = 0.01  # what interpolation or truncation may do to a lump, in units of the noise
@@ -27,11 +28,13 @@ class Lump:
         """`sd` is that of Gaussian noise, and None for Poisson noise."""
         grid, self.expected = task.grid, background.lumps
         self.capacity = math.ceil(self.expected + 10 * math.sqrt(self.expected)) + 20
-        self.width = math.hypot(background.width, grid.imaging.width)
+        self.width = grid.blur.widened(background.width)
 
         def profiles(centres: list[Tensor]) -> list[Tensor]:
-            rows, columns = (grid.profile(a, centres[a], background.width) for a in (0, 1))
-            return [rows * background.amplitude * grid.imaging.height / (sd or 1), columns]
+            rows, columns = (
+                grid.blur.profile(grid.pixels(a), centres[a], background.width) for a in (0, 1)
+            )
+            return [rows * background.amplitude * grid.blur.height / (sd or 1), columns]
 
         middle = torch.outer(*profiles([torch.tensor(n // 2).double() for n in grid.size]))
         # What a lump adds to U where there is none, in nats.
@@ -132,10 +135,10 @@ class PoissonModel(Model):
     def __init__(self, task: SimulatedTask, lump: Lump, pixels_a_bin: int) -> None:
         bins = (torch.arange(n) // pixels_a_bin for n in task.size)
         super().__init__(lump, *(torch.nn.functional.one_hot(axis).double() for axis in bins))
-        self._additions = _aligned(self._project(_signals(task)) + LEAST_RATE)
+        self._additions = _aligned(self._project(_signals(task)) + MIN_RATE)
 
     @staticmethod
-    def best_bin(lump: Lump, size: tuple[int, int]) -> int:
+    def best_bin(lump: Lump, size: Size) -> int:
         """Bins lose the share bin²/(12·width²) of what the image says of each coordinate. Nothing
         is gained once a row of them fits in one register."""
         coordinates = 2 * max(4.0, lump.expected)

@@ -1,122 +1,94 @@
 """The J-CQO from labelled images alone.
 
 Channels fitted to a finite sample overfit: J grows on those images and nowhere else. So part of
-each class is held out. It chooses how the mean is smoothed, how far the covariances are shrunk
-and when to stop, and it gives the moments from which J is reported.
+each class is held out. It chooses how far the covariances are shrunk and when to stop, and it
+gives the moments from which J is reported.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from data_gen import Cases, InputError
-from data_gen.covariance import Diagonal
-from data_gen.spectrum import CosineSpectrum
-from observer_nets.observers import ChannelizedQuadraticObserver, ClassStatistics
+from data_gen.axes import without_channel
+from data_gen.io.dataset import Dataset
+from data_gen.moments import SHRINKAGES, MomentEstimator
+from data_gen.samples import Sample
 from observer_nets.observers.channel_moments import DiagonalMoments
 from observer_nets.observers.merits import OBJECTIVES
-from observer_nets.observers.statistics import variance_floor
-from observer_nets.training.channels.from_statistics import Learned, ascent, objective_title
+from observer_nets.training.channels.from_statistics import (
+    AtLocation,
+    Learned,
+    ascent,
+    each_location,
+    objective_title,
+)
 from observer_nets.training.channels.steps import until_converged
-from observer_nets.training.image_classes import SHRINKAGES, ImageClass, smoothed_signal
-from observer_nets.training.monitor import Monitor
 from observer_nets.training.settings import JcqoSettings
 
 PATIENCE = 4  # steps without a better validation figure
 LUCK = 1.5  # standard errors
 
 
-class _Candidate(NamedTuple):
-    figure: float
-    channels: Tensor
-    moments: DiagonalMoments
-    record: dict[str, Any]
-
-
 def learn_from_images(
     cases: Cases,
     settings: JcqoSettings,
     seed: int = 0,
-    monitor: Monitor | None = None,
+    *reporting: Any,
     device: torch.device | None = None,
 ) -> Learned:
-    """Images may stay on the CPU: they go to the device a minibatch at a time."""
-    images, labels = cases
-    if images.ndim != 3 or labels.shape != images.shape[:1] or labels.min() < 0 or not labels.any():
+    """The J-CQO of a batch of images. They go to the device a minibatch at a time."""
+    images, labels = map(torch.as_tensor, cases)
+    if images.ndim < 2 or labels.shape != images.shape[:1] or labels.min() < 0 or not labels.any():
         raise InputError("expected images [N, H, W], and N labels: 0 for no signal, else 1 to J")
-    classes = []
-    for label in range(int(labels.max()) + 1):
-        rows = (labels == label).nonzero()[:, 0]
-        held_out, is_held = settings.held_out(len(rows)), torch.zeros_like(rows, dtype=torch.bool)
-        # Spread evenly, in case the images drift from first to last.
-        is_held[torch.arange(held_out) * len(rows) // held_out] = True
-        classes.append(ImageClass(images, rows[~is_held], rows[is_held], device or images.device))
-    return learn_from_classes(classes, settings, seed, monitor or Monitor())
-
-
-def learn_from_classes(
-    classes: Sequence[ImageClass], settings: JcqoSettings, seed: int, monitor: Monitor
-) -> Learned:
-    absent, *present = classes
-    count, (rows, columns) = len(present), absent.training.mean.shape
-    observer = ChannelizedQuadraticObserver((rows, columns), count, settings.channels)
-    observer.to(absent.training.mean.device)
-    if not all(each.spectrum.power.isfinite().all() for each in (absent, *present)):
+    if not all(part.isfinite().all() for part in images.split(256)):
         raise InputError("the images hold a value that is not finite")
-    # Not the training mean: channels for a signal line up with its noise.
-    observer.mean.copy_(absent.validation.mean)
+    truth = labels.cpu().numpy()
+    settings.require_samples(np.bincount(truth).min())
+    dataset = Dataset(without_channel(images), truth).to(torch.device(device or images.device))
+    moments = MomentEstimator(dataset.part(truth >= 0, truth < 0), seed, 2**62)
+    return learn_with_validation(moments, settings, seed, *reporting)
 
-    records = monitor.journal.resume("jcqo", observer)
-    monitor.begin("jcqo", count - len(records))
-    for location in range(len(records), count):
-        with_signal = present[location]
-        tag = f"jcqo/validation {objective_title(settings)} at location {location + 1}"
-        best = None
-        for index, candidate in enumerate(_candidates(absent, with_signal, settings, seed), 1):
-            monitor.scalar(tag, candidate.figure, index)
-            if best is None or candidate.figure > best.figure:
-                best = candidate
+
+def learn_with_validation(
+    moments: MomentEstimator, settings: JcqoSettings, seed: int, *reporting: Any
+) -> Learned:
+    """Each step of an ascent at each shrinkage is tried, while the validation figure rises."""
+    absent = moments.sample(0, "validation")
+
+    def at(location: int, log: Callable[[float, int], None]) -> AtLocation:
+        present, best, tried = moments.sample(location + 1, "validation"), None, 0
+        for shrinkage in SHRINKAGES[:4]:
+            statistics, figures = moments.shrunk(shrinkage), list[float]()
+            statistics = replace(statistics, footprints=torch.ones_like(statistics.footprints))
+            for step, _ in until_converged(ascent(statistics, location, settings, seed), settings):
+                mixture, claimed = step.projection.moments(
+                    statistics.signals[location]
+                ).diagonalised()
+                channels, kept = _validated(
+                    mixture @ step.projection.channels, claimed, absent, present
+                )
+                figures.append(OBJECTIVES[settings.merit](kept).item())
+                log(figures[-1], tried := tried + 1)
+                if best is None or figures[-1] > best[0]:
+                    record = {"shrinkage": shrinkage, "iterations": len(figures)}
+                    best = figures[-1], channels, kept, record
+                if max(figures[:-PATIENCE], default=-1) >= max(figures):
+                    break
         assert best
-        observer.set_channels(location, best.channels, best.moments)
-        records.append(best.record)
-        monitor.journal.note("jcqo", observer, records)
-        monitor.advance(1)
-    return observer, records
+        return best[1:]
 
-
-def _candidates(
-    absent: ImageClass, present: ImageClass, settings: JcqoSettings, seed: int
-) -> Iterator[_Candidate]:
-    """Each step of an ascent at each shrinkage, for as long as the validation figure rises."""
-    power = (absent.spectrum.power + present.spectrum.power) / 2
-    difference = present.training.mean - absent.training.mean
-    floor = variance_floor(power, difference.square())
-    spectrum = CosineSpectrum(power + floor)
-    signal = smoothed_signal(absent, present, spectrum)[None]
-    for shrinkage in SHRINKAGES:
-        without, with_signal = absent.covariance(shrinkage), present.covariance(shrinkage)
-        statistics = ClassStatistics(
-            absent.training.mean, signal, without + Diagonal(floor), [with_signal - without],
-            torch.ones_like(signal), spectrum,
-        )  # fmt: skip
-        figures: list[float] = []
-        steps = until_converged(ascent(statistics, 0, settings, seed), settings)
-        for iteration, (step, _) in enumerate(steps, 1):
-            mixture, claimed = step.projection.moments(signal[0]).diagonalised()
-            channels, moments = _validated(
-                mixture @ step.projection.channels, claimed, absent, present
-            )
-            figures.append(OBJECTIVES[settings.merit](moments).item())
-            record = {"shrinkage": shrinkage, "iterations": iteration}
-            yield _Candidate(figures[-1], channels, moments, record)
-            if max(figures[:-PATIENCE], default=-1) >= max(figures):
-                break
+    # Not the training mean: channels for a signal line up with its noise.
+    tag, count = f"jcqo/validation {objective_title(settings)}", moments.task.location_count
+    return each_location(tag, at, absent.mean, count, settings, *reporting)
 
 
 def _validated(
-    channels: Tensor, claimed: DiagonalMoments, absent: ImageClass, present: ImageClass
+    channels: Tensor, claimed: DiagonalMoments, absent: Sample, present: Sample
 ) -> tuple[Tensor, DiagonalMoments]:
     """Keep as much of the claimed moments as the validation images bear out.
 
@@ -124,17 +96,17 @@ def _validated(
     """
     log_ratios = claimed.ratios.log()
     without, with_signal = (
-        each.validation_variances(channels).clamp(min=1e-14).log() for each in (absent, present)
+        each.variances(channels).clamp(min=1e-14).log() for each in (absent, present)
     )
-    noise = 1 / len(absent.validation) + 1 / len(present.validation)
+    noise = 1 / len(absent) + 1 / len(present)
     ratios = _borne_out(log_ratios, with_signal - without, 2 * noise).exp()
     # Each channel's variance without the signal: a common level and a trend with its ratio,
     # unless it clearly stands apart from those.
     centred = log_ratios - log_ratios.mean()
     trend = without.mean() + _slope(centred, without).clamp(-1, 1) * centred
-    apart = (without - trend).hardshrink(3 * (2 / len(absent.validation)) ** 0.5)
+    apart = (without - trend).hardshrink(3 * (2 / len(absent)) ** 0.5)
     scales = (-(trend + apart) / 2).exp()
-    shifts = channels @ (present.validation.mean - absent.validation.mean).flatten()
+    shifts = channels @ (present.mean - absent.mean).flatten()
     shifts = _borne_out(claimed.shifts * scales, shifts * scales, noise)
     return channels * scales[:, None], DiagonalMoments(ratios, shifts)
 

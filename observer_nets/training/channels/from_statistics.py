@@ -1,5 +1,6 @@
 """The J-CQO and the Eigen-CQO, from the classes' means and covariances."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,35 +9,32 @@ import torch
 from torch import Tensor
 
 from data_gen import Stream
+from data_gen.solvers import conjugate_gradients
 from observer_nets.observers import ChannelizedQuadraticObserver, ClassStatistics
-from observer_nets.observers.channel_moments import Projection
-from observer_nets.observers.hotelling import conjugate_gradients
+from observer_nets.observers.channel_moments import DiagonalMoments, Projection
 from observer_nets.observers.merits import MERITS, OBJECTIVES
 from observer_nets.training.channels import gradient_ascent, rayleigh_ritz
 from observer_nets.training.channels.steps import Step, until_converged
-from observer_nets.training.monitor import Monitor
+from observer_nets.training.checkpoints import Checkpointer
+from observer_nets.training.logger import Logger
 from observer_nets.training.settings import JcqoSettings
 
 Learned = tuple[ChannelizedQuadraticObserver, list[dict[str, Any]]]  # with a record a location
+AtLocation = tuple[Tensor, DiagonalMoments, dict[str, Any]]  # channels, moments and record
 
 
 def learn_channels(
-    statistics: ClassStatistics,
-    settings: JcqoSettings,
-    seed: int = 0,
-    monitor: Monitor | None = None,
+    statistics: ClassStatistics, settings: JcqoSettings, seed: int = 0, *reporting: Any
 ) -> Learned:
-    """The channels that maximise `settings.merit` at each location."""
-    return _learn(
-        "jcqo", lambda at: ascent(statistics, at, settings, seed), statistics, settings, monitor
-    )
+    """The channels that maximise `settings.merit` at each location.
+
+    `reporting` is a logger and a checkpointer, if there are any.
+    """
+    return _learn("jcqo", statistics, statistics, settings, seed, *reporting)
 
 
 def eigen_channels(
-    statistics: ClassStatistics,
-    settings: JcqoSettings,
-    seed: int = 0,
-    monitor: Monitor | None = None,
+    statistics: ClassStatistics, settings: JcqoSettings, seed: int = 0, *reporting: Any
 ) -> Learned:
     """The generalised eigenvectors of the two covariances that `settings.merit` ranks highest.
     The means play no part in choosing them, only in the scores."""
@@ -46,9 +44,7 @@ def eigen_channels(
         footprints=torch.ones_like(statistics.footprints),
     )
     settings = settings.model_copy(update={"optimiser": "rayleigh-ritz"})
-    return _learn(
-        "eigen-cqo", lambda at: ascent(blind, at, settings, seed), statistics, settings, monitor
-    )
+    return _learn("eigen-cqo", blind, statistics, settings, seed, *reporting)
 
 
 def ascent(
@@ -81,30 +77,53 @@ def _template(statistics: ClassStatistics, location: int) -> Tensor:
 
 def _learn(
     name: str,
-    steps_at: Callable[[int], Iterator[Step]],
+    climbed: ClassStatistics,
     statistics: ClassStatistics,
     settings: JcqoSettings,
-    monitor: Monitor | None,
+    seed: int,
+    *reporting: Any,
 ) -> Learned:
-    monitor = monitor or Monitor()
-    count, rows, columns = statistics.signals.shape
-    observer = ChannelizedQuadraticObserver((rows, columns), count, settings.channels)
-    observer.to(statistics.mean.device).mean.copy_(statistics.mean)
-    records = monitor.journal.resume(name, observer)
-    monitor.begin(name, count - len(records))
-    for location in range(len(records), count):
-        signal = statistics.signals[location]
-        tag = f"{name}/{objective_title(settings)} at location {location + 1}"
-        for iteration, outcome in enumerate(until_converged(steps_at(location), settings), 1):
+    def at(location: int, log: Callable[[float, int], None]) -> AtLocation:
+        steps = until_converged(ascent(climbed, location, settings, seed), settings)
+        for iteration, outcome in enumerate(steps, 1):
             step, converged = outcome
-            monitor.scalar(tag, step.objective, iteration)
+            log(step.objective, iteration)
         final = Projection.of(step.projection.channels, statistics, location)
-        mixture, diagonal = final.moments(signal).diagonalised()
-        observer.set_channels(location, mixture @ final.channels, diagonal)
+        mixture, diagonal = final.moments(statistics.signals[location]).diagonalised()
         reached = MERITS[settings.merit](diagonal).item()
-        records.append({"iterations": iteration, "converged": converged, settings.merit: reached})
-        monitor.journal.note(name, observer, records)
-        monitor.advance(1)
+        record = {"iterations": iteration, "converged": converged, settings.merit: reached}
+        return mixture @ final.channels, diagonal, record
+
+    tag = f"{name}/{objective_title(settings)}"
+    return each_location(tag, at, statistics.mean, len(statistics.signals), settings, *reporting)
+
+
+def each_location(
+    tag: str,
+    learn: Callable[[int, Callable[[float, int], None]], AtLocation],
+    mean: Tensor,
+    count: int,
+    settings: JcqoSettings,
+    logger: Logger | None = None,
+    checkpointer: Checkpointer | None = None,
+) -> Learned:
+    """Fill in an observer a location at a time. `learn` is also given a way to log its curve."""
+    logger, checkpointer, name = (
+        logger or Logger(),
+        checkpointer or Checkpointer(),
+        tag.split("/")[0],
+    )
+    observer = ChannelizedQuadraticObserver(mean.shape, count, settings.channels)
+    observer.to(mean.device).mean.copy_(mean)
+    records = checkpointer.resume(name, observer)
+    logger.begin(name, count - len(records))
+    for location in range(len(records), count):
+        log = functools.partial(logger.scalar, f"{tag} at location {location + 1}")
+        channels, moments, record = learn(location, log)
+        observer.set_channels(location, channels, moments)
+        records.append(record)
+        checkpointer.save_if_due(name, observer, records)
+        logger.advance(1)
     return observer, records
 
 

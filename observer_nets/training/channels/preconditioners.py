@@ -5,7 +5,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from data_gen.covariance import Circulant
-from data_gen.direct_solves import solvable
+from data_gen.solvers import solvable
 from observer_nets.observers import ClassStatistics
 
 Preconditioner = Callable[[Tensor], Tensor]

@@ -1,1 +1,0 @@
-"""Users' files: stacks of images and tables. They are only ever read."""

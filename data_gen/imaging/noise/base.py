@@ -1,0 +1,44 @@
+"""The noise model, and the stage of the chain that applies one."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from torch import Tensor
+
+from data_gen.covariance import Covariance
+from data_gen.errors import InputError
+from data_gen.imaging.stage import Stage
+from data_gen.settings import Settings
+from data_gen.streams import Stream
+
+
+class Noise(Settings):
+    kind: str = "own"
+    counts_photons: ClassVar[bool] = False
+    gaussian: ClassVar[bool] = False
+    static_shapes: ClassVar[bool] = False
+
+    @abstractmethod
+    def measure(self, images: Tensor, stream: Stream) -> Tensor:
+        """Noisy versions of noiseless images, which have the same mean if `covariance` is known."""
+
+    def covariance(self, mean: Tensor) -> Covariance | None:
+        """The noise's covariance, averaged over noiseless images with this mean, if it is known."""
+        return None
+
+    def log_ratios(self, images: Tensor, absent: Tensor, present: Tensor) -> Tensor:
+        """ln p(image | present[j]) − ln p(image | absent), as [N, J], for float64 means."""
+        raise InputError("observer 'ideal' needs the density of the noise, which is not known")
+
+
+class NoiseStage(Stage):
+    def __init__(self, noise: Noise) -> None:
+        super().__init__(noise)
+        self.noise, self.static_shapes = noise, noise.static_shapes
+
+    def forward(self, images: Tensor, stream: Stream) -> Tensor:
+        return self.noise.measure(images, stream)
+
+    def moments(self, mean: Tensor, covariance: Covariance) -> tuple[Tensor, Covariance] | None:
+        added = self.noise.covariance(mean)
+        return (mean, covariance + added) if added else None

@@ -1,0 +1,162 @@
+"""A finite set of labelled images as a task, and its folds."""
+
+import copy
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_gen.errors import InputError
+from data_gen.pictures import MAX_TILES, grey
+from data_gen.samples import Images, Sample
+from data_gen.split import group_kfold
+from data_gen.streams import Stream
+from data_gen.task import Cases, CaseSet, Split, Task, block_size
+
+VALIDATION_FOLDS = 4  # of the training images, one of which is held out
+MAX_AVERAGED = 100  # images, for a picture of the mean
+
+
+class Dataset(Task):
+    """As a whole it is a test set. Each of its `folds` knows only the images that may be learned
+    from, sets whole groups of them aside for validation, and has the others as its test split."""
+
+    name, finite = "images", True
+    level = 0.0  # taken from every pixel, so that float32 sums keep the detail
+    checksums: np.ndarray | None = None
+    origin: str | None = None  # the same for any region of the same files
+    digest: str | None = None  # of all that was read
+    values: dict[str, Any] | None = None  # its task file
+
+    def __init__(
+        self,
+        images: Images,
+        truth: np.ndarray,
+        group: np.ndarray | None = None,
+        fold_count: int = 1,
+        locations: np.ndarray | None = None,
+        signals: Tensor | None = None,
+    ) -> None:
+        """With a `fold_count` of 1, a third of the images are held out for the test."""
+        self.images, self.truth, self.fold_count = images, truth, fold_count
+        self.group = np.arange(len(truth)) if group is None else group
+        self.locations, self.location_count, self._signals = locations, int(truth.max()), signals
+        self.size = tuple(images[torch.zeros(1, dtype=torch.long)].shape[1:])
+        self.fold = group_kfold(self.group, truth, 3 if fold_count == 1 else fold_count)
+        self.pool, self.tested = np.arange(0), np.arange(len(truth))
+        self.notes: list[str] = []
+
+    def folds(self) -> list["Dataset"]:
+        """One for each fold. After cross-validation a last one learns from all and tests none."""
+        numbers = range(self.fold_count + (self.fold_count > 1))
+        return [self.part(self.fold != fold, self.fold == fold) for fold in numbers]
+
+    def part(self, learned_from: np.ndarray, tested: np.ndarray) -> "Dataset":
+        """This dataset with other splits, given as masks. Its images are less the level."""
+        part = copy.copy(self)
+        part.pool, part.tested, part.level = learned_from.nonzero()[0], tested.nonzero()[0], 0.0
+        vars(part).pop("_splits", None)
+        return part
+
+    def independent(self, rows: np.ndarray | slice = slice(None)) -> list[int]:
+        """How many groups each class has among some images."""
+        group, truth = self.group[rows], self.truth[rows]
+        return [len(np.unique(group[truth == j])) for j in range(self.location_count + 1)]
+
+    def draw(self, labels: Tensor, stream: Stream) -> Tensor:
+        rows, on_cpu = torch.empty(len(labels), dtype=torch.long), labels.cpu()
+        for label, own in enumerate(self._splits["train"]):
+            rows[on_cpu == label] = own[stream.host_indices(len(own), int((on_cpu == label).sum()))]
+        return self.images[rows].to(self.device)
+
+    def batches(
+        self, count: int, seed: int = 0, split: Split = "test", start: int = 0
+    ) -> Iterator[Cases]:
+        """Training draws again and again. The others end, and validation has equal classes."""
+        if split == "train":
+            yield from super().batches(count, seed, split, start)
+            return
+        rows = torch.from_numpy(self.tested)
+        if split == "validation":
+            each = min(map(len, self._splits[split]))
+            rows = torch.stack([own[:each] for own in self._splits[split]], 1).flatten()
+        for first in range(
+            start, min(count, len(rows)), block := block_size(self.size, self.device)
+        ):
+            own = rows[first : min(first + block, count)]
+            images, labels = self.images[own].to(self.device), torch.from_numpy(self.truth)[own]
+            yield Cases(images.add_(self.level) if self.level else images, labels.to(self.device))
+
+    def case_set(self, count: int = 0, seed: int = 0) -> CaseSet:
+        rows = self.tested
+        return dataset_cases(
+            self.truth[rows], self.group[rows], rows, self.locations, self.origin, self.notes
+        )
+
+    def signals(self) -> Tensor | None:
+        return self._signals
+
+    def class_sample(self, label: int, split: Split | None, count: int, seed: int) -> Sample:
+        everything = torch.from_numpy(self._learnable()[self.truth[self.pool] == label])
+        rows = self._splits[split][label] if split else everything
+        return Sample(self.images, rows[:: -(-len(rows) // count)], self.device)
+
+    def pictures(self, seed: int = 0) -> dict[str, Tensor]:
+        classes = range(min(MAX_TILES, self.location_count) + 1)
+        rows = [torch.from_numpy(self.truth == j).nonzero()[:MAX_AVERAGED, 0] for j in classes]
+        means = torch.stack([self.images[own].mean(0) for own in rows])
+        samples = self.images[torch.cat([own[: 3 if len(rows) == 2 else 1] for own in rows])]
+        return {
+            "sample images, first without a signal": grey(samples, signed=False),
+            "mean difference": grey(means[1:] - means[0]),
+        }
+
+    def to(self, device: torch.device) -> "Dataset":
+        dataset = copy.copy(self)
+        dataset.device = device
+        return dataset
+
+    def task_file(self) -> dict[str, Any]:
+        return {"images": self.values} if self.values else super().task_file()
+
+    def _learnable(self) -> np.ndarray:
+        if not len(self.pool):
+            raise InputError("these images are all for the test: train on one of their folds()")
+        return self.pool
+
+    @functools.cached_property
+    def _splits(self) -> dict[str, list[Tensor]]:
+        """The rows of each class, for training and for validation."""
+        rows, classes = self._learnable(), range(self.location_count + 1)
+        truth = self.truth[rows]
+        folds = group_kfold(self.group[rows], truth, VALIDATION_FOLDS)
+        held = folds == 0
+        if np.bincount(truth[held], minlength=len(classes)).min() < 2:
+            held = folds % 2 == 0
+        splits = {
+            split: [torch.from_numpy(rows[side & (truth == label)]) for label in classes]
+            for split, side in (("train", ~held), ("validation", held))
+        }
+        if min(len(own) for each in splits.values() for own in each) < 2:
+            raise InputError(
+                "too few independent images of a class to set some aside for validation"
+            )
+        if keep := getattr(self.images, "keep_in_memory", None):  # they will be read many times
+            keep()
+        return splits
+
+
+def dataset_cases(
+    truth: np.ndarray,
+    group: np.ndarray,
+    rows: np.ndarray,
+    locations: np.ndarray | None,
+    origin: str | None,
+    notes: list[str],
+) -> CaseSet:
+    """Some rows of a dataset as the cases of a test."""
+    layout = tuple(each.astype(np.int64).tobytes() for each in (rows, truth, group))
+    return CaseSet(truth, locations, layout, origin, None, group, rows, tuple(notes))

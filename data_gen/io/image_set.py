@@ -1,0 +1,118 @@
+"""Stacks of images, checked once and then served as float32, from memory or from disk."""
+
+import hashlib
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_gen.errors import InputError
+from data_gen.io.stack import WHOLE, Stack, Window
+from data_gen.kernels.fingerprints import fingerprints
+
+PIXELS_KEPT = 2**28  # a gibibyte; beyond it, images are read again at each use
+PIXELS_AT_ONCE = 2**23
+SKETCH_PIXELS = 192
+WIDEST_GAP = 4  # unwanted images that are cheaper to read than to skip
+HIGH_LEVEL = 100  # standard deviations, beyond which float32 sums would lose the detail
+
+
+class ImageSet:
+    """The stacks' images in turn, cut to a window and less `level`.
+
+    `sketches` holds a few pixels of each, and their neighbours: [N, 2, pixels].
+    """
+
+    def __init__(
+        self, stacks: Sequence[Stack], window: Window = (WHOLE, WHOLE), levelled: bool = False
+    ) -> None:
+        for stack in stacks[1:]:
+            stacks[0].require_size(stack.size, stack.parts[0].path)
+        self.stacks, self._window = stacks, window
+        self._starts = np.cumsum([0, *map(len, stacks)])
+        first = stacks[0].read(0, 1, window).astype(np.float64)
+        self.size, self.level = (first.shape[1], first.shape[2]), 0.0
+        if levelled and np.isfinite(first).all() and abs(first.mean()) > HIGH_LEVEL * first.std():
+            self.level = float(np.float32(first.mean()))
+        pixels = math.prod(self.size)
+        self._at_once = max(1, PIXELS_AT_ONCE // math.prod(stacks[0].size))
+        self._kept: np.ndarray | None = None
+        self._projected = torch.empty(0), torch.empty(0)
+        mapped = all(len(stack.parts) == 1 and stack.parts[0].lazy.mapped for stack in stacks)
+        keep = not mapped and len(self) * pixels <= PIXELS_KEPT
+        kept = np.empty((len(self) * keep, *self.size), np.float32)
+
+        spots = np.random.default_rng(0).permutation(pixels - 1)[:SKETCH_PIXELS]
+        spots = np.sort(spots) + np.array([[0], [1]])
+        self.checksums = np.empty(len(self), np.uint64)
+        self.sketches = np.empty((len(self), *spots.shape), np.float32)
+        for rows, chunk in self.chunks():
+            images = chunk.numpy()
+            self.checksums[rows], finite = fingerprints(images)
+            if not finite.all():
+                where = self.describe(rows.start + int(finite.argmin()))
+                raise InputError(f"{where} has a pixel that is NaN or infinite")
+            self.sketches[rows] = images.reshape(len(images), -1).take(spots, axis=1)
+            if keep:
+                kept[rows] = images
+        self._kept = kept if keep else None
+        self.digest = hashlib.sha256(self.checksums.astype("<u8").data).hexdigest()[:16]
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __getitem__(self, rows: Tensor | np.ndarray) -> Tensor:
+        """A copy of any images, in any order."""
+        wanted = np.asarray(rows.cpu() if isinstance(rows, Tensor) else rows)
+        if self._kept is not None:
+            return torch.from_numpy(self._kept).index_select(0, torch.from_numpy(wanted))
+        images, order = np.empty((len(wanted), *self.size), np.float32), wanted.argsort()
+        ordered = wanted[order]
+        breaks = (np.diff(ordered) > WIDEST_GAP) | (np.diff(ordered // self._at_once) > 0)
+        for run in np.split(order, breaks.nonzero()[0] + 1) if len(wanted) else ():
+            start = wanted[run[0]]
+            images[run] = self._read(start, wanted[run[-1]] + 1)[wanted[run] - start]
+        return torch.from_numpy(images)
+
+    def project(self, templates: Tensor) -> Tensor:
+        """Every image's inner product with flat templates. The last result is kept, since each
+        class and fold asks for the same."""
+        templates = templates.float().cpu()
+        if not templates.equal(self._projected[0]):
+            outputs = [chunk.flatten(1) @ templates.T for _, chunk in self.chunks()]
+            self._projected = templates, torch.cat(outputs)
+        return self._projected[1]
+
+    def keep_in_memory(self) -> None:
+        """Worth it before many reads of scattered images, if they fit."""
+        if self._kept is None and len(self) * math.prod(self.size) <= PIXELS_KEPT:
+            self._kept = self[np.arange(len(self))].numpy()
+
+    def chunks(self) -> Iterator[tuple[slice, Tensor]]:
+        """All images in order. These may be views of a file, and must not be written to."""
+        for begin, end in zip(self._starts[:-1], self._starts[1:], strict=True):
+            for start in range(begin, end, self._at_once):
+                rows = slice(start, min(start + self._at_once, end))
+                images = self._read(start, rows.stop) if self._kept is None else self._kept[rows]
+                with warnings.catch_warnings(action="ignore"):  # that it is read-only
+                    chunk = torch.from_numpy(images)
+                yield rows, chunk
+
+    def describe(self, image: int) -> str:
+        at = int(self._starts.searchsorted(image, "right")) - 1
+        return self.stacks[at].describe(image - self._starts[at])
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        pieces = [
+            stack.read(max(0, start - first), min(len(stack), stop - first), self._window)
+            for stack, first in zip(self.stacks, self._starts, strict=False)
+            if start < first + len(stack) and first < stop
+        ]
+        values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+        if self.level:
+            values = values - np.float32(self.level)
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(values, np.float32)

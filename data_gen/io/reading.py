@@ -1,0 +1,141 @@
+"""From a user's files or arrays to a checked dataset."""
+
+import hashlib
+import math
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from pydantic import BeforeValidator, Field
+
+from data_gen.errors import InputError
+from data_gen.io.dataset import Dataset
+from data_gen.io.grouping import find_groups
+from data_gen.io.image_set import ImageSet
+from data_gen.io.source import Groups, Source
+from data_gen.io.stack import WHOLE, Stack, Window
+from data_gen.settings import Number, Settings, Whole
+
+MIN_GROUPS = 5  # in each class
+HOLD_OUT_FROM = 1000  # images in the smaller class
+_LISTED = BeforeValidator(lambda x: x.tolist() if hasattr(x, "tolist") else x)
+Region = tuple[Number, Number, Annotated[Whole, Field(ge=2)]]  # the centre's row and column; size
+
+
+class ImageSettings(Settings):
+    """The `images` section of a task file. In Python, each file may be an array instead."""
+
+    absent: Source
+    present: Source
+    axis: Whole | None = None
+    roi: Annotated[Region | None, _LISTED] = None
+    centre: Annotated[tuple[Number, Number] | None, _LISTED] = None
+    locations: Source = None
+    groups: Groups = None
+    signal: Source = None
+    folds: Annotated[Whole, Field(ge=1, le=MIN_GROUPS)] | None = None
+    digest: str | None = None  # of what was read, so that other data cannot pass for it
+
+    def stacks(self) -> list[Stack]:
+        return [Stack(getattr(self, side), self.axis, side) for side in ("absent", "present")]
+
+
+def read_dataset(settings: ImageSettings) -> Dataset:
+    """The images without a signal come first. Locations are relative to the region."""
+    stacks = absent, present = settings.stacks()
+    absent.require_size(present.size, present.parts[0].path)
+    _refuse_overlap(absent, present)
+    window = window_of(settings.roi, absent) if settings.roi else (WHOLE, WHOLE)
+    locations, numbers = _locations(settings, present, window)
+    truth = np.concatenate([np.zeros(len(absent), np.int64), numbers])
+    _require(np.bincount(truth).tolist(), MIN_GROUPS, "images", stacks)
+    images = ImageSet(stacks, window, levelled=True)
+    if np.isin(images.checksums[len(absent) :], images.checksums[: len(absent)]).mean() > 0.5:
+        within = " within the region" if settings.roi else ""
+        raise InputError(f"{absent.source} and {present.source} hold the same images{within}")
+    signals = (
+        None if settings.signal is None else _signals(settings, absent, window, len(locations))
+    )
+    group, notes = find_groups(images, truth, settings.groups)
+    folds = settings.folds or (1 if min(map(len, stacks)) >= HOLD_OUT_FROM else MIN_GROUPS)
+    dataset = Dataset(images, truth, group, folds, locations, signals)
+    for rows, need, what in (
+        (truth >= 0, MIN_GROUPS, "independent groups of images"),
+        (dataset.fold < folds, 2, "independent images to test on"),
+        *((part.pool, MIN_GROUPS - 1, "left to train on in a fold") for part in dataset.folds()),
+    ):
+        _require(dataset.independent(rows), need, what, stacks, notes)
+
+    facts = [images.digest, truth, group, locations, signals]
+    dataset.digest = _digest(b"".join(np.asarray(f).tobytes() for f in facts if f is not None))
+    if settings.digest not in (None, dataset.digest):
+        raise InputError("images.digest: the files no longer hold the images of that run")
+    identities = [identity for stack in stacks for identity in stack.identities()]
+    dataset.origin = _digest(repr((identities, settings.axis)).encode())
+    dataset.notes, dataset.level, dataset.checksums = notes, images.level, images.checksums
+    if not any(isinstance(value, np.ndarray) for _, value in settings):
+        dataset.values = settings.model_dump() | {"digest": dataset.digest}
+    return dataset
+
+
+def window_of(region: tuple[float, float, int], stack: Stack) -> Window:
+    """The square of pixels nearest to being centred on the region's centre."""
+    *centre, size = region
+    top, left = (math.ceil(x - size / 2) for x in centre)
+    if min(top, left) < 0 or top + size > stack.size[0] or left + size > stack.size[1]:
+        raise InputError(
+            f"`roi=` {centre[0]:g},{centre[1]:g},{size} reaches outside {stack.source}, whose "
+            f"images have rows 0 to {stack.size[0] - 1} and columns 0 to {stack.size[1] - 1}"
+        )
+    return slice(top, top + size), slice(left, left + size)
+
+
+def _locations(settings: ImageSettings, present: Stack, window: Window) -> tuple[Any, Any]:
+    """The distinct locations within the window, and the number of each image's."""
+    if settings.locations is not None:
+        from data_gen.io.annotations import read_locations  # polars is slow to import
+
+        each = read_locations(settings.locations, present)
+    else:
+        middle = settings.roi[:2] if settings.roi else np.floor_divide(present.size, 2)
+        each = np.tile(settings.centre or middle, (len(present), 1)).astype(float)
+    distinct, numbers = np.unique(each, axis=0, return_inverse=True)
+    spans = [range(n)[part] for n, part in zip(present.size, window, strict=True)]
+    for at in distinct:
+        if not all(s.start - 0.5 <= x < s.stop - 0.5 for x, s in zip(at, spans, strict=True)):
+            raise InputError(f"the location [{at[0]:g}, {at[1]:g}] is outside the region scored")
+    return distinct - [span.start for span in spans], numbers.ravel() + 1
+
+
+def _signals(settings: ImageSettings, like: Stack, window: Window, count: int) -> torch.Tensor:
+    stack = Stack(settings.signal, settings.axis, "signal")
+    like.require_size(stack.size, stack.source)
+    if len(stack) != count:
+        raise InputError(
+            f"{stack.source} holds {len(stack)} images, and `signal=` needs one for each of the "
+            f"{count} locations"
+        )
+    signals = ImageSet([stack], window)[np.arange(count)].double()
+    if not signals.flatten(1).any(1).all():
+        raise InputError(f"{stack.source} has no signal in the region scored")
+    return signals
+
+
+def _require(counts: list[int], need: int, what: str, stacks: list[Stack], notes: Any = ()) -> None:
+    for label, count in enumerate(counts):
+        if count < need:
+            where = f" at location {label} of {len(counts) - 1}" * (label > 0 and len(counts) > 2)
+            source = stacks[min(label, 1)].source
+            message = f"{source} has too few {what}{where}: {count}, where {need} are needed."
+            raise InputError(" ".join([message, *notes]))
+
+
+def _refuse_overlap(absent: Stack, present: Stack) -> None:
+    taken = set(absent.identities())
+    for part, identity in zip(present.parts, present.identities(), strict=True):
+        if identity in taken and isinstance(identity, tuple):
+            raise InputError(f"{part.path} is given for both classes")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

@@ -1,0 +1,279 @@
+"""The classes' means and covariances: exact where a task knows them, and else estimated."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_gen.axes import offsets
+from data_gen.covariance import Circulant, Covariance, Diagonal
+from data_gen.errors import require
+from data_gen.samples import Sample
+from data_gen.signal_estimates import locate, smoothed_signal
+from data_gen.simulation import SimulatedTask
+from data_gen.solvers import conjugate_gradients, solvable
+from data_gen.spectrum import CosineSpectrum
+from data_gen.streams import Stream
+from data_gen.task import Moments, Split, Task
+
+GIBIBYTE_OF_PIXELS = 2**28
+SPECTRUM_IMAGES = 512
+SHRINKAGES = (1.0, 0.9, 0.5, 0.1, 0.01, 0.001)
+FOOTPRINT_WIDTH = 0.1  # of the image's size, where a signal's extent is not known
+
+
+def variance_floor(power: Tensor, signal_power: Tensor) -> Tensor:
+    """What is added to every pixel's variance, so that images with no noise have an invertible
+    covariance. It keeps the condition number within reach of float64."""
+    return 1e-12 * (power if power.any() else signal_power).detach().max().clamp(min=1e-48)
+
+
+def default_samples(task: Task) -> int:
+    """How many images an estimate uses: a gibibyte of them, and at most 50,000."""
+    return min(50_000, max(16, GIBIBYTE_OF_PIXELS // math.prod(task.size)))
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassStatistics:
+    """The classes' moments, in the form that the Gaussian observers use. `of` makes them.
+
+    Args:
+        mean, absent: The mean and covariance without a signal.
+        signals, changes: What each location's signal adds to those.
+        footprints: Where each signal changes the image.
+        spectrum: A covariance close to `absent`, and cheap to invert.
+
+    Example:
+        >>> sd = torch.tensor(20.0, requires_grad=True)
+        >>> task = data_gen.load_task("lumpy", {"noise.sd": sd})
+        >>> snr = data_gen.ClassStatistics.of(task).hotelling()[1].mean()
+        >>> print(f"{snr:.2f} {torch.autograd.grad(snr, sd)[0]:.3f}")
+        1.92 -0.087
+    """
+
+    mean: Tensor
+    signals: Tensor
+    absent: Covariance
+    changes: list[Covariance]
+    footprints: Tensor
+    spectrum: CosineSpectrum
+
+    @classmethod
+    def of(cls, task: Task, seed: int = 0) -> "ClassStatistics":
+        """A task's statistics. Exact ones are differentiable in the parameters of its chain."""
+        require(isinstance(task, Task), "task", "a Task, as load_task gives", task)
+        return MomentEstimator(task, seed).statistics
+
+    def covariance(self, label: int) -> Covariance:
+        return self.absent + self.changes[label - 1] if label else self.absent
+
+    def hotelling(self) -> tuple[Tensor, Tensor]:
+        """Each location's template w = K⁻¹s, and its SNR, which is differentiable.
+
+        K is the signal-absent covariance, or in a binary task the mean of the two classes'.
+        """
+        signals, covariance = self.signals, self.absent
+        if len(signals) == 1:
+            covariance = covariance + 0.5 * self.changes[0]
+        templates = conjugate_gradients(covariance, signals, self.spectrum.solve)
+        # 2·wᵀs − wᵀKw is stationary in w, so its gradient needs no pass back through the solve.
+        squared = (templates * (2 * signals - covariance @ templates)).flatten(1).sum(1)
+        return templates, squared.clamp(min=1e-300).sqrt()
+
+
+class ChannelOutputs(NamedTuple):
+    """The moments of channel outputs, with and without one location's signal, on the CPU."""
+
+    absent_mean: Tensor
+    shift: Tensor
+    covariance: Tensor  # pooled over the two classes
+
+
+class MomentEstimator:
+    """A task's moments, from the best source that it has.
+
+    That is its exact moments; or sampled backgrounds, with the exact signal and noise; or its final
+    images. A sampled covariance is shrunk toward its cosine spectrum, and validation images choose
+    how far.
+    """
+
+    def __init__(
+        self, task: Task, seed: int = 0, samples: int | None = None, exact: bool = True
+    ) -> None:
+        """`exact=False` samples the backgrounds even if their moments are known."""
+        self.task, self._seed, self._count = task, seed, samples or default_samples(task)
+        self._exact, self._signals = task.moments(), task.signals()
+        self.source = "exact" if exact and self._exact else "images"
+        if self.source == "images" and isinstance(task, SimulatedTask) and task.keeps_moments:
+            self.source = "samples"
+        self.sample = functools.cache(self._sample)
+
+    @property
+    def statistics(self) -> ClassStatistics:
+        return self._best[1]
+
+    @property
+    def record(self) -> dict[str, object]:
+        """How `statistics` came about."""
+        shrunk = {} if self.source == "exact" else {"shrinkage": self._best[0]}
+        return {"statistics": self.source, **shrunk}
+
+    def shrunk(self, shrinkage: float) -> ClassStatistics:
+        """The statistics with this share of each sampled covariance taken from its spectrum."""
+        means, (absent, *present) = self._moments(shrinkage)
+        signals = self.signals if self.source == "images" else means[1:] - means[0]
+        floor, spectrum = self._floored_spectrum
+        changes = [_fused(each - absent) for each in present]
+        return ClassStatistics(
+            means[0], signals, _fused(absent + Diagonal(floor)), changes, self.footprints, spectrum
+        )
+
+    @functools.cached_property
+    def signals(self) -> Tensor:
+        """What each location's signal adds to the mean image."""
+        if self._signals is not None:
+            return self._signals.to(self.task.device)
+        if self._exact:
+            return self._exact[0][1:] - self._exact[0][0]
+        spectrum, estimates = self._floored_spectrum[1], []
+        for label, centre in enumerate(self.locations, 1):
+            pairs = [(self.sample(0, s), self.sample(label, s)) for s in ("train", "validation")]
+            estimates.append(smoothed_signal(pairs[0], pairs[1], spectrum, tuple(centre)))
+        return torch.stack(estimates)
+
+    def typical_image(self) -> Tensor:
+        """An image to take from the others, so that float32 sums keep their detail."""
+        if self._exact or self.source == "samples":
+            return (self._exact or self._moments(0))[0][0]
+        return self.sample(0, None).first
+
+    def mean_difference(self, location: int) -> Tensor:
+        """The signal if it is known, and else the plain difference of the classes' means."""
+        if self._signals is not None or self._exact:
+            return self.signals[location]
+        return self.sample(location + 1, None).mean - self.sample(0, None).mean
+
+    @functools.cached_property
+    def locations(self) -> np.ndarray:
+        """Each signal's centre: as the task says, or else where its training images show it."""
+        if self.task.locations is not None:
+            return np.asarray(self.task.locations, float)
+        absent, labels = self.sample(0, "train"), range(1, self.task.location_count + 1)
+        return np.array([locate(absent, self.sample(label, "train")) for label in labels])
+
+    @functools.cached_property
+    def footprints(self) -> Tensor:
+        if (known := self.task.footprints()) is not None:
+            return known.detach()
+        size = self.task.size
+        radii = torch.stack([offsets(size, at).norm(dim=0) for at in self.locations])
+        return torch.exp(-0.5 * (radii / (FOOTPRINT_WIDTH * max(size))) ** 2).to(self.task.device)
+
+    def channel_outputs(self, sets: Sequence[tuple[int, Tensor]]) -> list[ChannelOutputs]:
+        """For each location and flat channels [L, pixels]. So few moments need no shrinkage."""
+        if self._exact or self.source == "samples":
+            moments = self._exact or self._moments(0)
+            return [self._from_operators(moments, *each) for each in sets]
+        channels, sizes = torch.cat([each for _, each in sets]), [len(each) for _, each in sets]
+        outputs = functools.cache(lambda j: self.sample(j, None).project(channels).split(sizes, 1))
+        known = None if self._signals is None else self._signals.flatten(1).cpu()
+        return [
+            _from_outputs(
+                outputs(0)[n], outputs(at + 1)[n], None if known is None else own @ known[at]
+            )
+            for n, (at, own) in enumerate(sets)
+        ]
+
+    def _from_operators(self, moments: Moments, location: int, channels: Tensor) -> ChannelOutputs:
+        means, covariances = moments
+        pooled = 0.5 * (covariances[0] + covariances[location + 1])
+        product = pooled @ channels.view(-1, *self.task.size).to(self.task.device)
+        absent, present = means[[0, location + 1]].flatten(1).cpu() @ channels.T
+        return ChannelOutputs(absent, present - absent, channels @ product.flatten(1).T.cpu())
+
+    def _sample(self, label: int, split: Split | None) -> Sample:
+        """The classes share the budget of images, and validation has a third as many."""
+        if split is None and not self.task.finite:
+            return self.sample(label, "train")
+        count = max(64, self._count // (self.task.location_count + 1))
+        count = {"train": count, "validation": count // 3, None: 2**62}[split]
+        return self.task.class_sample(label, split, count, self._seed)
+
+    @functools.cached_property
+    def _backgrounds(self) -> Sample:
+        task = self.task
+        assert isinstance(task, SimulatedTask)
+        stream = Stream(self._seed, "covariance", device=task.device)
+        return Sample(task.background.examples(task.grid, self._count, stream).detach())
+
+    def _moments(self, shrinkage: float) -> Moments:
+        if self.source == "images":
+            samples = [self.sample(j, "train") for j in range(self.task.location_count + 1)]
+            return torch.stack([x.mean for x in samples]), [x.shrunk(shrinkage) for x in samples]
+        moments = self._exact
+        if self.source == "samples":
+            assert isinstance(self.task, SimulatedTask)
+            moments = self.task.moments(
+                (self._backgrounds.mean, self._backgrounds.shrunk(shrinkage))
+            )
+        assert moments
+        return moments
+
+    @functools.cached_property
+    @torch.no_grad()
+    def _floored_spectrum(self) -> tuple[Tensor, CosineSpectrum]:
+        task, means = self.task, self._moments(0)[0]
+        if self.source == "images":
+            power, scale = self.sample(0, "train").spectrum.power, (means - means[0]) ** 2
+        else:
+            labels, scale = 0 * task.labels(0, SPECTRUM_IMAGES // 8), self.footprints
+            streams = (Stream(self._seed, "spectrum", n, device=task.device) for n in range(8))
+            batches = (task.cases(labels, stream).images - means[0] for stream in streams)
+            power = CosineSpectrum.estimate(batches).power
+        floor = variance_floor(power, scale)
+        return floor, CosineSpectrum(power + floor)
+
+    @functools.cached_property
+    def _best(self) -> tuple[float, ClassStatistics]:
+        """The shrinkage whose Hotelling templates do best on the validation images."""
+        if self.source == "exact":
+            return 0.0, self.shrunk(0)
+        best, absent, seen = None, self.sample(0, "validation"), self.signals
+        if self._signals is None:
+            present = (self.sample(j + 1, "validation").mean for j in range(len(seen)))
+            seen = torch.stack(list(present)) - absent.mean
+        for shrinkage in SHRINKAGES:
+            statistics = self.shrunk(shrinkage)
+            templates = statistics.hotelling()[0].flatten(1)
+            shifts = (templates * seen.flatten(1)).sum(1)
+            snr = (shifts / absent.variances(templates).sqrt()).nan_to_num().mean().item()
+            if best and snr < best[0]:
+                break  # less shrinkage would be worse still, and slower to solve
+            best = snr, shrinkage, statistics
+        assert best
+        return best[1:]
+
+
+def _from_outputs(absent: Tensor, present: Tensor, shift: Tensor | None) -> ChannelOutputs:
+    """A known shift leaves one mean to estimate, from both classes."""
+    freedom = len(absent) + len(present) - (2 if shift is None else 1)
+    shift = present.mean(0) - absent.mean(0) if shift is None else shift
+    joined = torch.cat([absent, present - shift])
+    deviations = joined - joined.mean(0)
+    covariance = deviations.T @ deviations / freedom
+    # With few images it is nearly singular, and its inverse would be mostly noise.
+    shrinkage = max(0, 1 - freedom / (2 * len(covariance)))
+    return ChannelOutputs(
+        joined.mean(0), shift, covariance.lerp(covariance.diag().diag(), shrinkage)
+    )
+
+
+def _fused(covariance: Covariance) -> Covariance:
+    """Circulant terms add up to one, which takes one pair of FFTs."""
+    circulant = any(isinstance(term, Circulant) for term in covariance.terms())
+    return (solvable(covariance) if circulant else None) or covariance

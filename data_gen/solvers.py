@@ -1,0 +1,101 @@
+"""Solving K·w = s: directly where a fast transform diagonalises K, and else by iteration."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+from data_gen.axes import Size, dot
+from data_gen.covariance import (
+    Circulant,
+    Covariance,
+    Diagonal,
+    Separable,
+    Solvable,
+    separable_filter,
+)
+from data_gen.errors import InputError
+
+TOLERANCE = 1e-9  # on the share of SNR² still to gain, as the preconditioner estimates it
+MAX_ITERATIONS = 1000
+PERFECT_SNR = 100.0  # beyond this no figure of merit can change
+
+
+class SeparablePlusWhite(Solvable):
+    """weight·(rows ⊗ columns) + variance·I, in the eigenvectors of the two factors."""
+
+    def __init__(self, separable: Separable, weight: float, variance: Tensor) -> None:
+        rows, columns = torch.linalg.eigh(separable.rows), torch.linalg.eigh(separable.columns)
+        self._bases = rows.eigenvectors.T, columns.eigenvectors.T
+        self._values = weight * torch.outer(rows.eigenvalues, columns.eigenvalues).clamp(min=0)
+        # Eigenvalues rise, and those of a compact signal are mostly nothing beside the noise.
+        felt = self._values > 1e-9 * variance
+        self._skipped = int((~felt[:, -1]).sum()), int((~felt[-1]).sum())
+        self._values += variance
+        self._variance = variance
+
+    def eigenvalues(self, size: Size) -> Tensor:
+        return self._values
+
+    def power(self, images: Tensor, exponent: float) -> Tensor:
+        return separable_filter(images, self._values**exponent, *self._bases)
+
+    def inverse_form(self, images: Tensor) -> Tensor:
+        (rows, columns), (top, left) = self._bases, self._skipped
+        discounts = 1 / self._variance - 1 / self._values[top:, left:]
+        squares = (rows[top:] @ (images @ columns[left:].T)).square_().flatten(1)
+        return (
+            torch.linalg.vector_norm(images, dim=(1, 2)) ** 2 / self._variance
+            - squares @ discounts.flatten()
+        )
+
+
+def solvable(covariance: Covariance) -> Solvable | None:
+    """The same covariance in a form with a direct solve, where its terms allow one."""
+    terms = covariance.terms().items()
+    variances = _total(w * term.variances for term, w in terms if isinstance(term, Diagonal))
+    others = [(term, weight) for term, weight in terms if not isinstance(term, Diagonal)]
+    if not others:
+        return Diagonal(variances)
+    white = variances.max()
+    if white != variances.min():
+        return None
+    spectra = [weight * term.spectrum for term, weight in others if isinstance(term, Circulant)]
+    if len(spectra) == len(others):
+        return Circulant(_total(spectra) + white)
+    (term, weight), *more = others
+    return (
+        SeparablePlusWhite(term, weight, white)
+        if isinstance(term, Separable) and not more
+        else None
+    )
+
+
+def _total(tensors: Iterable[Tensor]) -> Tensor:
+    return sum(tensors, torch.zeros((), dtype=torch.float64))
+
+
+@torch.no_grad()
+def conjugate_gradients(
+    covariance: Covariance, signals: Tensor, precondition: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """Solve K·w = s for each signal of a batch, to convergence or not at all."""
+    templates, residual = torch.zeros_like(signals), signals
+    direction = precondition(residual)
+    remaining = dot(residual, direction)
+    for _ in range(MAX_ITERATIONS):
+        active = remaining > TOLERANCE * dot(templates, signals)
+        if not active.any():
+            return templates
+        product = covariance @ direction
+        step = torch.where(active, remaining / dot(direction, product), 0)
+        templates, residual = templates + step * direction, residual - step * product
+        preconditioned = precondition(residual)
+        previous, remaining = remaining, dot(residual, preconditioned)
+        direction = preconditioned + torch.where(active, remaining / previous, 0) * direction
+    if (dot(templates, signals)[active] > PERFECT_SNR**2).all():
+        return templates
+    raise InputError(
+        "noise: the covariance is too near singular for the Hotelling template to converge; "
+        "the task needs more noise"
+    )

@@ -1,0 +1,235 @@
+"""The typed findings of an evaluation. Their fields are the keys of the JSON."""
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from observer_nets import roc
+from observer_nets.analysis.settings import EvaluationSettings
+
+FORMAT_VERSION = 1
+MAX_DISAGREEING = 0.02  # the share of images, for chains to count as converged
+
+
+@dataclass(kw_only=True)
+class Interval:
+    """A value with its confidence interval, whose ends may be infinite."""
+
+    value: float
+    se: float | None = None
+    ci: tuple[float, float]
+    p: float | None = None  # of a difference
+    cases_needed: float | None = None  # infinite if no number of cases would do
+    training_sd: float | None = None
+
+    @classmethod
+    def of(cls, statistic: roc.Statistic, settings: EvaluationSettings) -> "Interval":
+        if not isinstance(statistic, roc.Difference):
+            ends = statistic.interval(settings.level, settings.interval)
+            return cls(value=statistic.value, se=statistic.se, ci=ends)
+        test = settings.interval, settings.alternative
+        ends = statistic.interval(settings.level, *test)
+        return cls(value=statistic.value, se=statistic.se, ci=ends, p=statistic.p_value(*test))
+
+    def __format__(self, style: str) -> str:
+        value, low, high = (format(x, style or ".3f") for x in (self.value, *self.ci))
+        return f"{value} [{low}, {high}]".replace("+inf", "∞").replace("inf", "∞")
+
+    def __str__(self) -> str:
+        return format(self)
+
+
+@dataclass(kw_only=True)
+class Figures:
+    """Figures of merit, or their differences. Those of localization need several locations."""
+
+    alroc: Interval | None = None
+    auc: Interval | None = None
+    pcl: Interval | None = None
+    partial_alroc: Interval | None = None
+    pcl_at_fpf: Interval | None = None
+    partial_auc: Interval | None = None
+    sensitivity: Interval | None = None
+
+    def figures(self) -> dict[str, Interval]:
+        """Those that were worked out, by name."""
+        names = (each.name for each in dataclasses.fields(Figures))
+        return {name: value for name in names if (value := getattr(self, name))}
+
+
+@dataclass
+class Counts:
+    absent: int
+    present: int
+
+
+@dataclass
+class Convergence:
+    """How well an observer's Markov chains agree."""
+
+    disagreeing: int
+    images: int
+    added_cross_entropy: float
+    converged: bool
+
+    @classmethod
+    def of(cls, errors: np.ndarray, agreement: float) -> "Convergence":
+        count, mean = int((errors > agreement).sum()), float(errors.mean())
+        converged = count <= MAX_DISAGREEING * len(errors) and mean <= agreement
+        return cls(count, len(errors), mean, converged)
+
+
+@dataclass
+class BinormalFit:
+    c: float | None
+    d_a: float | None
+    auc: float | None
+    log_likelihood: float | None = None
+    message: str | None = None  # why there is no fit
+
+
+@dataclass
+class ExactAuc:
+    """A CHO's AUC with endless training."""
+
+    auc: Interval
+    iqmodelo_auc: float
+    plug_in_squared_snr: float
+
+
+@dataclass
+class Decisions:
+    accuracy: float
+    confusion: list[list[int]]
+
+
+@dataclass
+class Calibration:
+    overconfidence: Interval
+    error: float
+    claimed: list[float]
+    observed: list[float]
+    counts: list[float]
+
+
+@dataclass
+class Learning:
+    still_improving: bool | None
+    stages: list[dict[str, Any]]  # as run.json records them
+    kept: str
+    stopped_because: str
+
+
+@dataclass(kw_only=True)
+class IdealGap(Figures):
+    cross_entropy: Interval
+    efficiency: Interval | None
+
+
+@dataclass(kw_only=True)
+class ObserverResult(Figures):
+    """All that was found about one observer of one system."""
+
+    d_a: Interval
+    cases: Counts
+    repeats: int
+    proper_binormal: BinormalFit | None = None
+    bias_corrected: ExactAuc | None = None
+    known_signal: ExactAuc | None = None
+    j: list[float] | None = None
+    predicted_auc: list[float] | None = None
+    snr: list[float] | None = None
+    widths: list[float] | None = None
+    no_exact_interval: str | None = None
+    signal_mismatch: bool | None = None
+    map: Decisions | None = None
+    cross_entropy: Interval | None = None
+    calibration: Calibration | None = None
+    convergence: Convergence | None = None
+    learning: Learning | None = None
+    to_ideal: IdealGap | None = None
+    under_trained: bool | None = None
+    beaten_by: list[str] | None = None
+
+
+@dataclass
+class Swept:
+    sweep: str  # its name
+    key: str
+    value: Any
+
+
+@dataclass(kw_only=True)
+class RunResult:
+    name: str
+    cases: Counts
+    priors: list[float] | None = None
+    tolerance: float | None = None
+    test_seed: int | None = None
+    notes: list[str] | None = None
+    swept: Swept | None = None
+    observers: dict[str, ObserverResult]
+
+
+@dataclass(kw_only=True)
+class Comparison(Figures):
+    """a − b, for two observers of one system or one observer of two."""
+
+    a: str
+    b: str
+    runs: tuple[str, str]
+    observers: tuple[str, str]
+    paired: bool
+
+
+@dataclass
+class Findings:
+    runs: list[RunResult]
+    differences: list[Comparison]
+    settings: EvaluationSettings = field(repr=False)
+    conclusion: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What --json prints. A number that is infinite or not determined is None."""
+        asked = self.settings
+        return {
+            "format_version": FORMAT_VERSION,
+            "intervals": {
+                "level": asked.level,
+                "method": asked.interval,
+                "alternative": asked.alternative,
+            },
+            **{key: value for key in ("fpf", "precision") if (value := getattr(asked, key))},
+            **{key: _plain(getattr(self, key)) for key in ("runs", "differences", "conclusion")},
+        }
+
+    def sweeps(self) -> dict[str, list[RunResult]]:
+        """The runs of each sweep, if all of the runs are in sweeps of one setting."""
+        sweeps: dict[str, list[RunResult]] = {}
+        if len({run.swept and run.swept.key for run in self.runs}) == 1:
+            for run in (run for run in self.runs if run.swept):
+                sweeps.setdefault(run.swept.sweep, []).append(run)  # type: ignore[union-attr]
+        return sweeps
+
+    def at_the_same_points(self) -> list[Comparison]:
+        """The differences between two sweeps at one value."""
+        values = {run.name: run.swept and run.swept.value for run in self.runs}
+        across = (gap for gap in self.differences if len(set(gap.runs)) == 2)
+        return [gap for gap in across if values[gap.runs[0]] == values[gap.runs[1]]]
+
+
+def _plain(value: Any) -> Any:
+    """As JSON holds it, without the optional fields that do not apply."""
+    if dataclasses.is_dataclass(value):
+        fields = ((each, getattr(value, each.name)) for each in dataclasses.fields(value))
+        value = {f.name: x for f, x in fields if x is not None or f.default is not None}
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value

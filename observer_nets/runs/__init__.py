@@ -1,0 +1,1 @@
+"""Folders of runs and sweeps: a layer on top of the work in memory."""

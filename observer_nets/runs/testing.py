@@ -1,0 +1,91 @@
+"""From runs on disk to systems: all are opened first, and then measured."""
+
+import dataclasses
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from data_gen import InputError
+from data_gen.settings import as_yaml
+from data_gen.task_file import file_entries
+from observer_nets.analysis.findings import Swept
+from observer_nets.analysis.settings import EvaluationSettings
+from observer_nets.analysis.system import System
+from observer_nets.devices import fast_cpu
+from observer_nets.evaluation import measure
+from observer_nets.observers import Observer
+from observer_nets.progress import Progress
+from observer_nets.runs.run import SETTINGS, Run
+from observer_nets.runs.sweep import Sweep
+from observer_nets.storage.files import PARTIAL, digest
+
+SCORES = f"{PARTIAL}scores-"
+
+
+@fast_cpu()
+def measure_folders(
+    folders: dict[str, Path],
+    wanted: Sequence[str] | None,
+    settings: EvaluationSettings,
+    alone: bool,
+    visible: bool,
+    scratch: Path | None,
+) -> dict[str, list[System]]:
+    """Each folder's systems. A sweep's points are named after their setting, and unless the sweep
+    is evaluated `alone`, after it too."""
+    opened = [
+        (source, name, swept, runs, _observers(name, runs, wanted))
+        for source, folder in folders.items()
+        for name, swept, runs in _points(folder, source, alone)
+    ]
+    found: dict[str, list[System]] = {source: [] for source in folders}
+    with Progress(visible) as progress:
+        for source, name, swept, runs, observers in opened:
+            identity = [settings, wanted, *((run.record, run.settings()) for run in runs)]
+            checkpoint = scratch and scratch / f"{SCORES}{digest(repr(identity))}"
+            system = measure(name, observers, runs[0].task, settings, progress, checkpoint)
+            shown, commands = _shown_settings(runs[0]), [_command(run) for run in runs]
+            found[source].append(
+                dataclasses.replace(system, swept=swept, settings=shown, commands=commands)
+            )
+    for path in scratch.glob(f"{SCORES}*") if scratch else ():
+        path.unlink(missing_ok=True)
+    return found
+
+
+def _points(folder: Path, name: str, alone: bool) -> Iterator[tuple[str, Swept | None, list[Run]]]:
+    sweep = Sweep.find(folder)
+    if not (sweep and sweep.key):
+        yield name, None, sweep.runs(folder)[0] if sweep else [Run.open(folder)]
+        return
+    for point, runs in zip(sweep.points, sweep.runs(folder), strict=True):
+        title = point.name if alone else f"{name}/{point.name}"
+        yield title, Swept(name, sweep.key, point.value), runs
+
+
+def _observers(
+    name: str, runs: Sequence[Run], wanted: Sequence[str] | None
+) -> dict[str, list[Observer]]:
+    first = runs[0]
+    if any(run.settings() != first.settings() for run in runs):
+        raise InputError(f"the repeats of {name} were trained with different settings")
+    if not (names := [each.lower() for each in wanted or reversed(first.record.observers)]):
+        raise InputError(f"{first.folder} holds no observer")
+    return {
+        each: [run.observer(each) for run in (runs[:1] if first.is_rebuilt(each) else runs)]
+        for each in names
+    }
+
+
+def _shown_settings(run: Run) -> str:
+    """A report is sent on, and the folders of a user's files can name people."""
+    settings = run.settings()
+    for section, key in file_entries(settings):
+        section[key] = f"…/{Path(section[key]).name}"
+    return as_yaml(settings)
+
+
+def _command(run: Run) -> str:
+    options = ["--task", str(run.folder / SETTINGS), "--seed", str(run.record.seed)]
+    observers = ",".join(run.record.observers)
+    return shlex.join(["observer-nets", "train", *options, "--observers", observers])

@@ -1,0 +1,46 @@
+"""The one step that brings what older versions stored up to date, as it is loaded.
+
+Settings need none: each version has only added some, with defaults that change nothing.
+"""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from data_gen.axes import Size
+from observer_nets.observers.residual_network import PATCH, GatedBlock, ResidualNetwork
+
+
+def upgrade(stored: dict[str, Any], version: int) -> dict[str, Any]:
+    """The contents of an observer's file or of tested.npz, as the present version writes them."""
+    if version < 4 and stored.get("kind") == ResidualNetwork.kind:
+        architecture = stored["architecture"]
+        gated = architecture.pop("gated", False)
+        if not architecture.pop("fine_block", False):
+            stored["kind"], architecture["gated"] = _EarlyResidualNetwork.kind, gated
+    if version < 4 and "truth" in stored:  # its grey pictures were tiled already
+        stored |= {key: x[None] for key, x in stored.items() if x.ndim == 2 and key != "locations"}
+        stored["learned_from"] = np.zeros(0, np.uint64)
+    return stored
+
+
+class _EarlyResidualNetwork(ResidualNetwork, kind="residual-network-1"):
+    """Format versions 1 and 2 have no block in the stem, and version 1 has no gates."""
+
+    def __init__(
+        self, size: Size, location_count: int, depth: int, width: int, units: int, gated: bool
+    ) -> None:
+        super().__init__(size, location_count, 0, width, units)
+        self.stem = nn.Sequential(nn.Conv2d(PATCH**2, 32, 3, padding=1), *self.halvings(32))
+        for _ in range(depth):
+            self.blocks.append(GatedBlock(width, nn.Conv2d) if gated else _PlainBlock(width))
+
+
+class _PlainBlock(nn.Sequential):
+    def __init__(self, width: int) -> None:
+        closing = nn.Conv2d(width, width, 1, bias=False)
+        super().__init__(nn.Conv2d(width, width, 3, padding=1), nn.SiLU(), closing)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + super().forward(features)

@@ -1,0 +1,1 @@
+"""Writing and reading our own files, such that nothing of the user's is lost."""

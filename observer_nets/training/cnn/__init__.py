@@ -1,0 +1,1 @@
+"""Training the CNN: the loop, the depth search and the families of networks."""

@@ -1,0 +1,56 @@
+"""A second thing for the default network to learn: the background that is hidden in each image.
+
+A label says little about an image, but a simulator knows the whole background, and estimating
+it is most of what the ideal observer does. The target is the background's coarse part less its
+best linear estimate, which the Hotelling templates already make. Only training sees it.
+"""
+
+from torch import Tensor, nn
+
+from data_gen import Cases
+from data_gen.axes import along_axes, patches
+from data_gen.spectrum import cosine_basis
+from observer_nets.observers import ResidualNetwork
+from observer_nets.training.cnn.loop import Objective
+from observer_nets.training.cnn.multi_signal import training_loss
+
+WEIGHT = 7.0
+POINTS_A_CELL = 2  # along each axis
+
+
+class BackgroundObjective(Objective):
+    network: ResidualNetwork
+
+    def __init__(self, network: ResidualNetwork, images: Tensor, backgrounds: Tensor) -> None:
+        """The linear estimate and the target's scale are fitted on the given images."""
+        super().__init__(network)
+        self.decoder = nn.Linear(
+            network.width, POINTS_A_CELL ** len(network.size), device=images.device
+        )
+        nn.init.zeros_(self.decoder.weight)
+        self._analysis, self._synthesis = [], []
+        for pixels, cells in zip(network.size, network.grid, strict=True):
+            # The lowest cosines of the image as the network pads it.
+            points = cells * POINTS_A_CELL
+            self._analysis.append(cosine_basis(cells * network.stride, images)[:points, :pixels])
+            self._synthesis.append(cosine_basis(points, images).T)
+        seen, hidden = self._coarse(images).double(), self._coarse(backgrounds).double()
+        self._wiener = ((seen * hidden).mean(0) / seen.square().mean(0)).nan_to_num().float()
+        # Where the noise is slight there is nothing to estimate, and rounding must not be learned.
+        self._scale = (hidden - self._wiener * seen).std().clamp(min=1e-3).float()
+
+    def extra_targets(self, cases: Cases) -> tuple[Tensor, ...]:
+        assert cases.backgrounds is not None
+        missed = self._coarse(cases.backgrounds) - self._wiener * self._coarse(cases.images)
+        points = along_axes(missed / self._scale, self._synthesis)
+        return (patches(points, POINTS_A_CELL).flatten(1, -2),)
+
+    def forward(  # type: ignore[override]
+        self, images: Tensor, targets: Tensor, missed: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        scores, features = self.network.scores_and_features(images - self.network.mean)
+        entropy = training_loss(scores, targets)
+        return entropy + WEIGHT * nn.functional.mse_loss(self.decoder(features), missed), entropy
+
+    def _coarse(self, images: Tensor) -> Tensor:
+        return along_axes(images - self.network.mean, self._analysis) / self.network.sd

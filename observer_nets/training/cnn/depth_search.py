@@ -1,0 +1,120 @@
+"""Deepening a CNN until its validation cross-entropy stops falling."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from observer_nets.observers.network import Network
+from observer_nets.training.cnn.families import Family
+from observer_nets.training.cnn.loop import TrainingStage
+from observer_nets.training.cnn.validation import ValidationResult
+
+SIGNIFICANT_FALL = 0.01
+DEPTH_SHARE = 0.05  # of the budget, for each depth; one long last stage learns more than many short
+START_SHARE = 0.5  # of one depth's images, for whatever the family does first
+START_STEPS, MAX_START_SHARE = 96, 0.2  # but it gets these steps, within this share of the budget
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    stage: TrainingStage
+    result: ValidationResult
+    images_seen: int  # by this network, with the ones that it grew from
+
+    @property
+    def network(self) -> Network:
+        return self.stage.objective.network
+
+
+class DepthSearch:
+    def __init__(self, family: Family) -> None:
+        self.family, self.settings = family, family.settings
+        self.trainer, self.logger = family.trainer, family.trainer.logger
+        self.budget = self.settings.images
+        self.images_per_depth = self.settings.images_per_depth or round(
+            DEPTH_SHARE * (self.budget or 0)
+        )
+        self.outcomes: list[Outcome] = []
+        self._records: list[dict[str, Any]] = []
+
+    def run(self) -> Network:
+        """The network with the lowest validation cross-entropy, with a record of the search."""
+        if self.budget:
+            self.logger.begin("CNN", self.budget)
+        least = min(START_STEPS * self.settings.batch, MAX_START_SHARE * self._images_left())
+        stage = self.family.start(round(max(least, START_SHARE * self.images_per_depth)))
+        if stage:
+            result = self.trainer.validate(stage.objective.network)
+            self._add(Outcome("start", stage, result, self.trainer.images_drawn), None)
+        searched, reason = self._search(self.outcomes[-1] if stage else None)
+        self.logger.note(f"CNN search stopped: {reason}")
+
+        # On a weak signal, 1% of the cross-entropy can be more than all there is left to gain.
+        if self.budget and self._images_left() >= self.settings.batch:
+            kept = _best(searched)
+            name = f"depth {kept.network.depth} continued"
+            self._fit(name, self.family.resume(kept.stage), int(self._images_left()), kept, True)
+        best = _best(self.outcomes)
+        best.network.low_precision = False
+        best.network.record = {
+            "stages": self._records,
+            "stopped_because": reason,
+            "kept": best.name,
+            "validation_images": len(best.result.losses),
+        }
+        return best.network
+
+    def _search(self, last: Outcome | None) -> tuple[list[Outcome], str]:
+        searched: list[Outcome] = []
+        for depth in self.family.depths():
+            if searched and self._images_left() < self.images_per_depth:
+                return searched, "the budget of images is spent"
+            if not self.budget:
+                self.logger.begin(f"CNN depth {depth}", self.images_per_depth)
+            stage = self.family.deepen(last.stage if last else None, depth)
+            images = int(min(self.images_per_depth, self._images_left()))
+            last = self._fit(f"depth {depth}", stage, images, last, self.family.grows)
+            searched.append(last)
+            self.logger.scalar("cnn by depth/cross-entropy", last.result.cross_entropy, depth)
+            self.logger.scalar("cnn by depth/ALROC", last.result.area, depth)
+            if len(searched) > 1:
+                previous = searched[-2].result.cross_entropy
+                if not last.result.cross_entropy < (1 - SIGNIFICANT_FALL) * previous:
+                    return searched, f"depth {depth} lowered the cross-entropy by less than 1%"
+        return searched, self.family.no_deeper
+
+    def _fit(
+        self, name: str, stage: TrainingStage, images: int, previous: Outcome | None, inherits: bool
+    ) -> Outcome:
+        before = self.trainer.images_drawn
+        result = self.trainer.fit(stage, images, name)
+        inherited = previous.images_seen if previous and inherits else 0
+        outcome = Outcome(name, stage, result, inherited + self.trainer.images_drawn - before)
+        self._add(outcome, previous)
+        return outcome
+
+    def _add(self, outcome: Outcome, previous: Outcome | None) -> None:
+        fall, error = outcome.result.gain_over(previous.result) if previous else (None, None)
+        self.outcomes.append(outcome)
+        self._records.append(
+            {
+                "name": outcome.name,
+                "depth": outcome.network.depth,
+                "images_seen": outcome.images_seen,
+                "cross_entropy": outcome.result.cross_entropy,
+                "alroc": outcome.result.area,
+                "fall": fall,
+                "fall_se": error,
+            }
+        )
+        self.logger.note(
+            f"CNN {outcome.name}: {outcome.images_seen:,} images, validation cross-entropy "
+            f"{outcome.result.cross_entropy:.4f}, ALROC {outcome.result.area:.3f}"
+        )
+
+    def _images_left(self) -> float:
+        return self.budget - self.trainer.images_drawn if self.budget else float("inf")
+
+
+def _best(outcomes: list[Outcome]) -> Outcome:
+    return min(outcomes, key=lambda outcome: outcome.result.cross_entropy)

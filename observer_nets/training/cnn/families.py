@@ -1,0 +1,198 @@
+"""The families of CNN that the depth search can run over."""
+
+import copy
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from data_gen import Stream
+from observer_nets.observers import PaperNetwork, ResidualNetwork, TorchvisionNetwork
+from observer_nets.observers.network import Network
+from observer_nets.training.cnn.background_objective import BackgroundObjective
+from observer_nets.training.cnn.loop import Objective, Trainer, TrainingStage
+from observer_nets.training.cnn.multi_signal import (
+    MULTI_SIGNAL_SHARE,
+    allows_multi_signal,
+    training_loss,
+)
+from observer_nets.training.cnn.muon import Muon
+
+PIXEL_UNITS = 3
+PIXEL_STAGE_RATE = 0.03
+# Muon's learning rate over Adam's. Labels alone give a far noisier gradient than backgrounds do,
+# and at the higher rate a faint signal is never found.
+MUON_RATE_RATIO, MUON_RATE_RATIO_ON_LABELS = 6.0, 2.0
+
+
+class Family(ABC):
+    """Makes the networks of one depth search. A stage's network is the one that it trains."""
+
+    grows: bool  # whether a deeper network carries on from the last one
+    no_deeper = "the next depth would exceed cnn.max_depth"
+
+    def __init__(self, trainer: Trainer) -> None:
+        self.trainer, self.task, self.settings = trainer, trainer.task, trainer.context.settings.cnn
+        count = max(32, min(1024, 2**23 // math.prod(self.task.size)))
+        stream = Stream(trainer.seed, "examples", device=self.task.device)
+        with torch.no_grad():
+            cases = self.task.cases(self.task.labels(0, count), stream)
+        self._examples, self._backgrounds = cases.images, cases.backgrounds
+
+    def depths(self) -> Iterable[int]:
+        settings = self.settings
+        return range(settings.first_depth, settings.max_depth + 1, settings.depth_step)
+
+    def start(self, images: int) -> TrainingStage | None:
+        """Prepare, on about this many images, a network that is of use before the search."""
+        return None
+
+    @abstractmethod
+    def deepen(self, previous: TrainingStage | None, depth: int) -> TrainingStage:
+        """A stage for a new network of this depth. The previous one is left as it is."""
+
+    @abstractmethod
+    def resume(self, previous: TrainingStage) -> TrainingStage:
+        """A stage that carries on with a copy of a network."""
+
+    def _standardise(self, network: Network, mean: Tensor) -> Tensor:
+        """Make the network blind to the pixels' units. Returns the examples as it sees them."""
+        network.to(self.task.device).low_precision = self.settings.bfloat16
+        network.mean.copy_(mean)
+        deviations = self._examples - network.mean
+        network.sd.copy_(deviations.double().square().mean().sqrt().clamp(min=1e-30))
+        return deviations / network.sd
+
+    def _adam(self, parameters: Iterable[Tensor], rate: float, beta: float) -> torch.optim.Adam:
+        device = self.task.device
+        return torch.optim.Adam(
+            parameters, torch.tensor(rate, device=device), (0.9, beta), fused=True,
+            capturable=device.type == "cuda",
+        )  # fmt: skip
+
+
+class PaperFamily(Family):
+    """Each depth is trained from scratch, by Adam at a constant rate."""
+
+    grows = False
+
+    def deepen(self, previous: TrainingStage | None, depth: int) -> TrainingStage:
+        network = PaperNetwork(self.task.size, self.task.location_count, depth, self.settings.width)
+        self._standardise(network, self._examples.mean())
+        return self._stage(network)
+
+    def resume(self, previous: TrainingStage) -> TrainingStage:
+        return self._stage(copy.deepcopy(previous.objective.network))
+
+    def _stage(self, network: Network) -> TrainingStage:
+        _channels_last(network, len(network.size))
+        adam = self._adam(network.parameters(), self.settings.learning_rate, 0.999)
+        return TrainingStage(Objective(network), [adam], lambda done: 1.0)
+
+
+class TorchvisionFamily(PaperFamily):
+    """A torchvision classifier. Its depth is its own, so there is nothing to search."""
+
+    no_deeper = "a torchvision classifier has one depth"
+
+    def depths(self) -> Iterable[int]:
+        return [TorchvisionNetwork.depth]
+
+    def deepen(self, previous: TrainingStage | None, depth: int) -> TrainingStage:
+        network = TorchvisionNetwork(self.task.size, self.task.location_count, self.settings.family)
+        self._standardise(network, self._examples.mean())
+        return self._stage(network)
+
+    def _stage(self, network: Network) -> TrainingStage:
+        return dataclasses.replace(super()._stage(network), rate=_rise_and_fall)
+
+
+class FastFamily(Family):
+    """One network that starts as the Hotelling observer and grows in place."""
+
+    grows = True
+
+    def start(self, images: int) -> TrainingStage:
+        """Fit the per-pixel stage once, and keep it only if it clearly helps: it is not cheap."""
+        plain, shaped = self._network(units=0), self._network(PIXEL_UNITS)
+        shaped.requires_grad_(False).skip.requires_grad_()
+        adam = self._adam(shaped.skip.parameters(), PIXEL_STAGE_RATE, 0.99)
+        stage = TrainingStage(_SkipObjective(shaped), [adam], _rise_and_fall)
+        result = self.trainer.fit(stage, images, "per-pixel stage")
+        gain, error = result.gain_over(self.trainer.validate(plain))
+        network = shaped if gain > 3 * error else plain
+        network.requires_grad_().skip.requires_grad_(False)
+        backgrounds = self._backgrounds
+        if backgrounds is not None and (backgrounds != backgrounds[0]).any():
+            return self._stage(BackgroundObjective(network, self._examples, backgrounds))
+        return self._stage(Objective(network))
+
+    def deepen(self, previous: TrainingStage | None, depth: int) -> TrainingStage:
+        assert previous
+        objective = copy.deepcopy(previous.objective)
+        assert isinstance(objective.network, ResidualNetwork)
+        objective.network.grow_to(depth)
+        return self._stage(objective)
+
+    def resume(self, previous: TrainingStage) -> TrainingStage:
+        return self._stage(copy.deepcopy(previous.objective))
+
+    def _network(self, units: int) -> ResidualNetwork:
+        task, context = self.task, self.trainer.context
+        network = ResidualNetwork(task.size, task.location_count, 0, self.settings.width, units)
+        standardised = self._standardise(network, context.hotelling.mean)
+        network.skip.adopt(context.hotelling, standardised, network.sd)
+        network.adapt(standardised, context.moments.footprints)
+        return network
+
+    def _stage(self, objective: Objective) -> TrainingStage:
+        _channels_last(objective, len(self.task.size))
+        filters = [
+            m.weight for m in objective.modules() if isinstance(m, objective.network.convolution)
+        ]
+        others = [
+            parameter
+            for parameter in objective.parameters()
+            if parameter.requires_grad and not any(parameter is weight for weight in filters)
+        ]
+        rate = self.settings.learning_rate
+        on_labels = not isinstance(objective, BackgroundObjective)
+        ratio = MUON_RATE_RATIO_ON_LABELS if on_labels else MUON_RATE_RATIO
+        muon = Muon(
+            filters,
+            torch.tensor(ratio * rate, device=self.task.device),
+            torch.bfloat16 if self.settings.bfloat16 else torch.float32,
+        )
+        optimisers = [muon, self._adam(others, rate, 0.99)]
+        return TrainingStage(
+            objective,
+            optimisers,
+            _rise_and_fall,
+            MULTI_SIGNAL_SHARE if allows_multi_signal(self.task) else 0,
+        )
+
+
+class _SkipObjective(Objective):
+    """The cross-entropy of the skip path alone."""
+
+    network: ResidualNetwork
+
+    def forward(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        scores = self.network.skip((images - self.network.mean) / self.network.sd)
+        loss = training_loss(scores, targets)
+        return loss, loss
+
+
+def _rise_and_fall(done: float) -> float:
+    return min(done / 0.03, 1, (1 - done) / 0.8)
+
+
+def _channels_last(module: torch.nn.Module, axes: int) -> None:
+    if layout := {2: torch.channels_last, 3: torch.channels_last_3d}.get(axes):
+        module.to(memory_format=layout)
+
+
+FAMILIES: dict[str, type[Family]] = {"fast": FastFamily, "paper": PaperFamily}

@@ -1,0 +1,66 @@
+"""The CNN as an entry of the registry."""
+
+import math
+
+import torch
+
+from data_gen import InputError, SimulatedTask, Stream, Task
+from data_gen.backgrounds.bank import Bank
+from observer_nets.devices import require_memory
+from observer_nets.observers import Observer, TorchvisionNetwork
+from observer_nets.training.cnn.depth_search import DepthSearch
+from observer_nets.training.cnn.families import FAMILIES, TorchvisionFamily
+from observer_nets.training.cnn.loop import Trainer
+from observer_nets.training.context import Context, Method
+from observer_nets.training.settings import TrainingSettings
+
+
+class Cnn(Method):
+    title, default, min_images, distributed = "CNN-IO", True, 1000, True
+    uses_memory = "cnn.batch, cnn.bank or cnn.width"
+
+    def check(self, task: Task, settings: TrainingSettings) -> None:
+        cnn, pixels = settings.cnn, math.prod(task.size)
+        if cnn.bank and not isinstance(task, SimulatedTask):
+            raise InputError("cnn.bank is for simulated tasks")
+        if cnn.bank and cnn.bank_parts > 1 and not task.background.thinned(2):  # type: ignore[attr-defined]
+            raise InputError("cnn.bank_parts: this background cannot be split into parts")
+        if cnn.validation_images < 2 * (task.location_count + 1):
+            raise InputError("cnn.validation_images: needs at least two images of each class")
+        require_memory("cnn.batch", 4 * cnn.batch * pixels, task.device)
+        require_memory("cnn.bank", cnn.bank * pixels, task.device)
+        if cnn.family not in FAMILIES:
+            _check_classifier(cnn.family, task)
+
+    def fit(self, context: Context) -> Observer:
+        family = FAMILIES.get(context.settings.cnn.family, TorchvisionFamily)
+        return DepthSearch(family(Trainer(context, training_task(context)))).run()
+
+
+def training_task(context: Context) -> Task:
+    """The task, on a bank of its backgrounds if the settings ask for one."""
+    cnn, task, logger = context.settings.cnn, context.task, context.logger
+    if not (cnn.bank and isinstance(task, SimulatedTask)):
+        return task
+    logger.begin("Bank of backgrounds", cnn.bank)
+    stream = Stream(context.seed, "bank", device=task.device)
+    with torch.no_grad():
+        bank = Bank(task.background, task.grid, cnn.bank, cnn.bank_parts, stream, logger.advance)
+    return task.with_background(bank)
+
+
+def _check_classifier(name: str, task: Task) -> None:
+    from torchvision import models
+
+    if name not in models.list_models(models):
+        raise InputError(
+            f"cnn.family: must be fast, paper or a torchvision classifier such as resnet18 "
+            f"(got {name!r})"
+        )
+    try:
+        with torch.random.fork_rng([]), torch.no_grad():
+            TorchvisionNetwork(task.size, task.location_count, name).eval()(
+                torch.zeros(2, *task.size)
+            )
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise InputError(f"cnn.family: {name} cannot take the size {task.size}: {error}") from None

@@ -1,0 +1,78 @@
+"""The way in which an observer is fitted, and all that it is given."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from data_gen import Task
+from data_gen.io.dataset import Dataset
+from data_gen.moments import MomentEstimator
+from observer_nets.observers import HotellingObserver, Observer
+from observer_nets.training.checkpoints import Checkpointer
+from observer_nets.training.distributed import ProcessGroup
+from observer_nets.training.logger import Logger
+from observer_nets.training.settings import TrainingSettings
+
+
+@dataclass(frozen=True)
+class Context:
+    """A simulator or one fold of a dataset, with the work that its observers share."""
+
+    task: Task
+    settings: TrainingSettings
+    seed: int = 0
+    logger: Logger = field(default_factory=Logger)
+    checkpointer: Checkpointer = field(default_factory=Checkpointer)
+    group: ProcessGroup = field(default_factory=ProcessGroup)
+
+    @functools.cached_property
+    def moments(self) -> MomentEstimator:
+        ho = self.settings.ho
+        return MomentEstimator(self.task, self.seed, ho.samples, ho.statistics == "exact")
+
+    @functools.cached_property
+    def hotelling(self) -> HotellingObserver:
+        return HotellingObserver.fit(self.moments.statistics)
+
+
+class Method:
+    """How an observer is fitted, and what it needs: an entry of the registry.
+
+    A subclass needs only `fit`. Its context has the `task` (never the test images), the `settings`,
+    the `seed` and the class `moments`.
+
+    Attributes:
+        title: Its name in plots.
+        default: Whether it is fitted to a simulated task without being asked for.
+        min_images: The independent images a class from which the same holds for a dataset.
+
+    Example:
+        >>> class Plain(on.Method):
+        ...     def fit(self, context):
+        ...         return HotellingObserver.fit(context.moments.statistics)
+        >>> on.fit(Plain(), "ct").snr
+        tensor([3.0408])
+    """
+
+    title = ""
+    default = False
+    min_images: int | None = None
+    needs_training = True  # if not, a run on a simulated task makes it afresh and stores nothing
+    distributed = False  # whether several processes can share the work
+    uses_memory = "size"  # the settings to lower if memory runs out
+
+    def fit(self, context: Context) -> Observer:
+        """A new observer, with anything worth keeping in its `record`."""
+        raise NotImplementedError
+
+    def check(self, task: Task, settings: TrainingSettings) -> None:
+        """Raise an InputError now if fitting would fail later."""
+
+    def lacks(self, dataset: Dataset, settings: TrainingSettings) -> str | None:
+        """Why a dataset is too small for it to be fitted by default, if it is."""
+        count, need = min(dataset.independent()), self.min_images or 0
+        return f"needs {need:,} images a class and has {count:,}" if count < need else None
+
+    def summarise(self, dataset: Dataset, settings: TrainingSettings) -> dict[str, Any]:
+        """Further entries for the record, from all of a dataset's images."""
+        return {}

@@ -1,0 +1,113 @@
+"""Fitting any observer to any task, such that none ever scores an image that it has seen."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from data_gen import InputError, Stream
+from data_gen.io.dataset import Dataset
+from observer_nets.devices import blaming_memory_on
+from observer_nets.observers.base import HeldOut, Observer
+from observer_nets.observers.scoring import score
+from observer_nets.training.context import Context, Method
+
+
+class Fitter:
+    """Fits observers to one task. Each comes out the same whichever others are fitted beside it."""
+
+    def __init__(self, context: Context, notes: Sequence[str] = ()) -> None:
+        self.context, self.pictures = context, dict[str, Any]()
+        if isinstance(dataset := context.task, Dataset):
+            self.pictures = dataset.pictures()
+            self._notes = [*dataset.notes, _how_tested(dataset), *notes]
+            absent, size = int((dataset.truth == 0).sum()), "×".join(map(str, dataset.size))
+            counts = f"{absent:,} and {len(dataset.truth) - absent:,} images of {size} pixels"
+            for note in (f"Using {counts}, without and with a signal.", *self._notes):
+                context.logger.note(note)
+
+    def fit(self, name: str, method: Method) -> Observer:
+        """The frozen observer. From a dataset, it also keeps its scores of the held-out images."""
+        task = self.context.task
+        with blaming_memory_on(method.uses_memory):
+            if isinstance(task, Dataset):
+                return self._cross_validate(name, method, task)
+            return _fit(name, method, self.context)
+
+    def _cross_validate(self, name: str, method: Method, dataset: Dataset) -> Observer:
+        scores = np.zeros((len(dataset.truth), dataset.location_count), np.float32)
+        for fold, context in self._folds:
+            # The last fold's observer is needed too, and ranks must not skip what the others do.
+            may_skip = fold is not self._folds[-1][0] and context.group.size == 1
+            if may_skip and (saved := context.checkpointer.load(f"{name}-scores")):
+                scores[fold.tested] = saved["scores"]
+                continue
+            observer = _fit(name, method, context)
+            if count := len(fold.tested):
+                scores[fold.tested] = score(fold, {name: observer}, count)[f"scores {name}"]
+            if may_skip and method.needs_training:
+                own = torch.from_numpy(scores[fold.tested])
+                context.checkpointer.save(f"{name}-scores", {"scores": own})
+        observer.mean += dataset.level
+        observer.record |= method.summarise(dataset, context.settings)
+        tested = dataset.part(dataset.fold < 0, dataset.fold < dataset.fold_count)
+        tested.notes = self._notes
+        assert dataset.checksums is not None
+        observer.held_out = HeldOut(
+            tested.case_set(), scores[tested.tested], dataset.fold[tested.tested], dataset.digest,
+            dataset.checksums[fold.pool], self.pictures,
+        )  # fmt: skip
+        return observer
+
+    @functools.cached_property
+    def _folds(self) -> list[tuple[Dataset, Context]]:
+        """Only the last, whose observer is kept, is logged in full."""
+        whole = self.context
+        assert isinstance(whole.task, Dataset)
+        *others, last = whole.task.folds()
+        contexts = [
+            dataclasses.replace(
+                whole,
+                task=fold,
+                logger=whole.logger.for_fold(f"fold {number}"),
+                checkpointer=whole.checkpointer.within(f"fold-{number}"),
+            )
+            for number, fold in enumerate(others, 1)
+        ]
+        return [*zip(others, contexts, strict=True), (last, dataclasses.replace(whole, task=last))]
+
+
+def _fit(name: str, method: Method, context: Context) -> Observer:
+    with _reproducible(Stream(context.seed, "weights", name).integer(), context.task.device):
+        observer = method.fit(context)
+    if not isinstance(observer, Observer):
+        raise InputError(f"the fit of {name} must return an Observer, not {type(observer)}")
+    observer.name, observer.title = name, method.title or name
+    return observer.eval().requires_grad_(False)
+
+
+@contextlib.contextmanager
+def _reproducible(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the initial weights and pin cuDNN's algorithms, and put both back afterwards."""
+    gpus, cudnn = [device] if device.type == "cuda" else [], torch.backends.cudnn
+    earlier = cudnn.deterministic, cudnn.benchmark
+    with torch.random.fork_rng(gpus), torch.enable_grad():
+        (torch if gpus else torch.default_generator).manual_seed(seed)
+        cudnn.deterministic, cudnn.benchmark = True, False
+        try:
+            yield
+        finally:
+            cudnn.deterministic, cudnn.benchmark = earlier
+
+
+def _how_tested(dataset: Dataset) -> str:
+    if dataset.fold_count == 1:
+        return "A third of the images were held out for the test, and took no part in training."
+    return (
+        f"Each image was scored by {dataset.fold_count}-fold cross-validation, and the confidence "
+        "intervals allow for that. Observers trained on few images fall short of their best."
+    )

@@ -1,0 +1,117 @@
+"""Every observer that can be asked for by name."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from data_gen import Task
+from data_gen.errors import InputError, require
+from data_gen.io.dataset import Dataset
+from data_gen.pictures import grey
+from observer_nets.devices import require_memory
+from observer_nets.observers import HotellingObserver, Observer, ideal_observer
+from observer_nets.training.channels.methods import EigenCqo, Jcqo
+from observer_nets.training.cnn.method import Cnn
+from observer_nets.training.context import Context, Method
+from observer_nets.training.linear import DogCho, GaborCho, LaguerreGaussCho, Npw, Npwe
+from observer_nets.training.logger import span
+from observer_nets.training.settings import TrainingSettings
+
+NAME = r"^[a-z][a-z0-9-]*$"  # it names files
+
+
+class Ideal(Method):
+    title, needs_training = "Ideal", False
+
+    def fit(self, context: Context) -> Observer:
+        return ideal_observer(context.task.to(torch.device("cpu")))
+
+    def check(self, task: Task, settings: TrainingSettings) -> None:
+        self.fit(Context(task, settings))
+
+
+class Hotelling(Method):
+    title, default, min_images, uses_memory = "Scanning HO", True, 100, "ho.samples or size"
+
+    def check(self, task: Task, settings: TrainingSettings) -> None:
+        if settings.ho.statistics == "samples":
+            require_memory(
+                "ho.samples", (settings.ho.samples or 0) * math.prod(task.size), task.device
+            )
+
+    def fit(self, context: Context) -> Observer:
+        observer = HotellingObserver.fit(context.moments.statistics)
+        context.logger.picture("ho/templates", grey(observer.templates))
+        context.logger.note(f"ho: SNR {span(observer.snr)}")
+        observer.record = {**context.moments.record, "snr": observer.snr.tolist()}
+        return observer
+
+
+OBSERVERS: dict[str, Method] = {
+    "ideal": Ideal(),
+    "cho-lg": LaguerreGaussCho(),
+    "cho-dog": DogCho(),
+    "cho-gabor": GaborCho(),
+    "npw": Npw(),
+    "npwe": Npwe(),
+    "ho": Hotelling(),
+    "eigen-cqo": EigenCqo(),
+    "jcqo": Jcqo(),
+    "cnn": Cnn(),
+}
+BUILT_IN = frozenset(OBSERVERS)
+
+
+def register(name: str, method: Method) -> None:
+    """Add an observer of your own, for `fit`, `assess` and the commands' --observers.
+
+    Args:
+        name: Lower-case letters, digits and hyphens.
+        method: An instance of a subclass of Method, or of LinearMethod.
+
+    Example:
+        >>> class Squared(on.LinearMethod):
+        ...     def channels(self, site):
+        ...         return site.signal[None] ** 2
+        >>> on.register("squared", Squared())
+        >>> on.fit("squared", "ct").templates.shape
+        torch.Size([1, 64, 64])
+    """
+    allowed = re.match(NAME, str(name)) and name not in BUILT_IN
+    require(allowed, "name", "a new name of lower-case letters, digits and hyphens", name)
+    require(isinstance(method, Method), "method", "an instance of a subclass of Method", method)
+    OBSERVERS[name] = method
+
+
+def method_of(name: Any) -> Method:
+    if str(name).lower() not in OBSERVERS:
+        raise InputError(
+            f"there is no observer {name!r}: choose from {', '.join(OBSERVERS)}, or register your "
+            "own in a file that you import or give to --plugin"
+        )
+    return OBSERVERS[name.lower()]
+
+
+def choose(
+    names: Iterable[str] | None, task: Task, settings: TrainingSettings
+) -> tuple[dict[str, Method], list[str]]:
+    """The named observers or the default ones, in the order of training, and any note on that."""
+    notes = []
+    require(names is None or isinstance(names, Iterable), "observers", "a list of names", names)
+    if names:
+        chosen = [method_of(name) for name in ([names] if isinstance(names, str) else names)]
+    elif isinstance(task, Dataset):
+        usual = {name: m for name, m in OBSERVERS.items() if m.min_images is not None}
+        lacking = {name: why for name, m in usual.items() if (why := m.lacks(task, settings))}
+        chosen = [method for name, method in usual.items() if name not in lacking]
+        if reasons := "; ".join(map(" ".join, lacking.items())):
+            notes.append(f"Left out unless named among the observers: {reasons}.")
+    else:
+        chosen = [method for method in OBSERVERS.values() if method.default]
+    for method in chosen:
+        method.check(task, settings)
+    order = sorted(OBSERVERS, key=lambda name: not (task.finite or OBSERVERS[name].needs_training))
+    return {name: OBSERVERS[name] for name in order if OBSERVERS[name] in chosen}, notes
