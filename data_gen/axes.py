@@ -22,6 +22,14 @@ def offsets(size: Size, centre: Sequence[float]) -> Tensor:
     return torch.stack(torch.meshgrid(*axes, indexing="ij"))
 
 
+def gaussian_weights(length: int, width: float, periodic: bool = False) -> Tensor:
+    """A matrix whose row i is a unit-peak Gaussian about index i."""
+    index = torch.arange(length, dtype=torch.float64)
+    distance = (index[:, None] - index).abs()
+    distance = distance.minimum(length - distance) if periodic else distance
+    return (-0.5 * (distance / width) ** 2).clamp(min=-30).exp()
+
+
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """The inner product of each two images of two batches, shaped to multiply a batch."""
     return (a * b).sum(tuple(range(1, a.ndim)), keepdim=True)

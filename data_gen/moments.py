@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +13,17 @@ from torch import Tensor
 from data_gen.axes import offsets
 from data_gen.covariance import Circulant, Covariance, Diagonal
 from data_gen.errors import require
-from data_gen.samples import Sample
-from data_gen.signal_estimates import locate, smoothed_signal
+from data_gen.samples import Sample, pooled_spectrum
+from data_gen.signal_estimates import MeanDifference, centroid
 from data_gen.simulation import SimulatedTask
 from data_gen.solvers import conjugate_gradients, solvable
-from data_gen.spectrum import CosineSpectrum
+from data_gen.spectrum import Spectrum
 from data_gen.streams import Stream
 from data_gen.task import Moments, Split, Task
 
 GIBIBYTE_OF_PIXELS = 2**28
 SPECTRUM_IMAGES = 512
+MIN_TO_VALIDATE = 100, 1 / 8  # images of a class, and of them a pixel; fewer fix only a spectrum
 SHRINKAGES = (1.0, 0.9, 0.5, 0.1, 0.01, 0.001)
 FOOTPRINT_WIDTH = 0.1  # of the image's size, where a signal's extent is not known
 
@@ -30,7 +31,7 @@ FOOTPRINT_WIDTH = 0.1  # of the image's size, where a signal's extent is not kno
 def variance_floor(power: Tensor, signal_power: Tensor) -> Tensor:
     """What is added to every pixel's variance, so that images with no noise have an invertible
     covariance. It keeps the condition number within reach of float64."""
-    return 1e-12 * (power if power.any() else signal_power).detach().max().clamp(min=1e-48)
+    return 1e-12 * (power if power.max() > 1e-150 else signal_power).detach().max().clamp(min=1e-48)
 
 
 def default_samples(task: Task) -> int:
@@ -61,7 +62,7 @@ class ClassStatistics:
     absent: Covariance
     changes: list[Covariance]
     footprints: Tensor
-    spectrum: CosineSpectrum
+    spectrum: Spectrum
 
     @classmethod
     def of(cls, task: Task, seed: int = 0) -> "ClassStatistics":
@@ -98,7 +99,7 @@ class MomentEstimator:
     """A task's moments, from the best source that it has.
 
     That is its exact moments; or sampled backgrounds, with the exact signal and noise; or its final
-    images. A sampled covariance is shrunk toward its cosine spectrum, and validation images choose
+    images. A sampled covariance is shrunk toward its spectrum, and validation images choose
     how far.
     """
 
@@ -111,7 +112,10 @@ class MomentEstimator:
         self.source = "exact" if exact and self._exact else "images"
         if self.source == "images" and isinstance(task, SimulatedTask) and task.keeps_moments:
             self.source = "samples"
-        self.sample = functools.cache(self._sample)
+        self.sample, self.signals = (
+            functools.cache(self._sample),
+            functools.cache(self._estimate_signals),
+        )
 
     @property
     def statistics(self) -> ClassStatistics:
@@ -123,28 +127,38 @@ class MomentEstimator:
         shrunk = {} if self.source == "exact" else {"shrinkage": self._best[0]}
         return {"statistics": self.source, **shrunk}
 
-    def shrunk(self, shrinkage: float) -> ClassStatistics:
+    def shrunk(self, shrinkage: float, split: Split | None = "train") -> ClassStatistics:
         """The statistics with this share of each sampled covariance taken from its spectrum."""
-        means, (absent, *present) = self._moments(shrinkage)
-        signals = self.signals if self.source == "images" else means[1:] - means[0]
-        floor, spectrum = self._floored_spectrum
+        means, (absent, *present) = self._moments(shrinkage, split)
+        signals = self.signals(split) if self.source == "images" else means[1:] - means[0]
+        if self.source == "images":
+            spectrum, scale = self.sample(0, split).spectrum, signals**2
+        else:
+            spectrum, scale = self._drawn_spectrum, self.footprints
+        floor = variance_floor(spectrum.power, scale)
         changes = [_fused(each - absent) for each in present]
         return ClassStatistics(
-            means[0], signals, _fused(absent + Diagonal(floor)), changes, self.footprints, spectrum
-        )
+            means[0], signals, _fused(absent + Diagonal(floor)), changes, self.footprints,
+            spectrum.floored(floor),
+        )  # fmt: skip
 
-    @functools.cached_property
-    def signals(self) -> Tensor:
+    def _estimate_signals(self, split: Split | None = None) -> Tensor:
         """What each location's signal adds to the mean image."""
         if self._signals is not None:
             return self._signals.to(self.task.device)
         if self._exact:
             return self._exact[0][1:] - self._exact[0][0]
-        spectrum, estimates = self._floored_spectrum[1], []
-        for label, centre in enumerate(self.locations, 1):
-            pairs = [(self.sample(0, s), self.sample(label, s)) for s in ("train", "validation")]
-            estimates.append(smoothed_signal(pairs[0], pairs[1], spectrum, tuple(centre)))
-        return torch.stack(estimates)
+        if split is None and not self.task.finite:
+            return self.signals("train")
+        samples = [self.sample(j, split) for j in range(self.task.location_count + 1)]
+        local = getattr(self.task, "local", False)
+        estimates = [
+            difference.estimate(tuple(centre), local)
+            for difference, centre in zip(
+                mean_differences(self.task, samples), self.locations, strict=True
+            )
+        ]
+        return torch.stack(estimates).to(self.task.device)
 
     def typical_image(self) -> Tensor:
         """An image to take from the others, so that float32 sums keep their detail."""
@@ -152,19 +166,18 @@ class MomentEstimator:
             return (self._exact or self._moments(0))[0][0]
         return self.sample(0, None).first
 
-    def mean_difference(self, location: int) -> Tensor:
-        """The signal if it is known, and else the plain difference of the classes' means."""
-        if self._signals is not None or self._exact:
-            return self.signals[location]
-        return self.sample(location + 1, None).mean - self.sample(0, None).mean
-
     @functools.cached_property
     def locations(self) -> np.ndarray:
         """Each signal's centre: as the task says, or else where its training images show it."""
         if self.task.locations is not None:
             return np.asarray(self.task.locations, float)
-        absent, labels = self.sample(0, "train"), range(1, self.task.location_count + 1)
-        return np.array([locate(absent, self.sample(label, "train")) for label in labels])
+        samples = [self.sample(j, "train") for j in range(self.task.location_count + 1)]
+        a, *others = (x.some_deviations().square().mean(0).double() + 1e-30 for x in samples)
+        changes = (
+            (x.mean - samples[0].mean) ** 2 / (a + b) + ((a - b) / (a + b)) ** 2
+            for x, b in zip(samples[1:], others, strict=True)
+        )
+        return np.array([centroid(change) for change in changes])
 
     @functools.cached_property
     def footprints(self) -> Tensor:
@@ -211,9 +224,9 @@ class MomentEstimator:
         stream = Stream(self._seed, "covariance", device=task.device)
         return Sample(task.background.examples(task.grid, self._count, stream).detach())
 
-    def _moments(self, shrinkage: float) -> Moments:
+    def _moments(self, shrinkage: float, split: Split | None = "train") -> Moments:
         if self.source == "images":
-            samples = [self.sample(j, "train") for j in range(self.task.location_count + 1)]
+            samples = [self.sample(j, split) for j in range(self.task.location_count + 1)]
             return torch.stack([x.mean for x in samples]), [x.shrunk(shrinkage) for x in samples]
         moments = self._exact
         if self.source == "samples":
@@ -226,37 +239,46 @@ class MomentEstimator:
 
     @functools.cached_property
     @torch.no_grad()
-    def _floored_spectrum(self) -> tuple[Tensor, CosineSpectrum]:
-        task, means = self.task, self._moments(0)[0]
-        if self.source == "images":
-            power, scale = self.sample(0, "train").spectrum.power, (means - means[0]) ** 2
-        else:
-            labels, scale = 0 * task.labels(0, SPECTRUM_IMAGES // 8), self.footprints
-            streams = (Stream(self._seed, "spectrum", n, device=task.device) for n in range(8))
-            batches = (task.cases(labels, stream).images - means[0] for stream in streams)
-            power = CosineSpectrum.estimate(batches).power
-        floor = variance_floor(power, scale)
-        return floor, CosineSpectrum(power + floor)
+    def _drawn_spectrum(self) -> Spectrum:
+        task, mean = self.task, self._moments(0)[0][0]
+        count = max(32, min(SPECTRUM_IMAGES, 2**22 // mean.numel()))
+        stream = Stream(self._seed, "spectrum", device=task.device)
+        deviations = task.cases(0 * task.labels(0, count), stream).images - mean
+        return Spectrum.estimate(deviations, count, directions=False)
 
     @functools.cached_property
     def _best(self) -> tuple[float, ClassStatistics]:
         """The shrinkage whose Hotelling templates do best on the validation images."""
         if self.source == "exact":
             return 0.0, self.shrunk(0)
-        best, absent, seen = None, self.sample(0, "validation"), self.signals
-        if self._signals is None:
-            present = (self.sample(j + 1, "validation").mean for j in range(len(seen)))
-            seen = torch.stack(list(present)) - absent.mean
+        least = max(MIN_TO_VALIDATE[0], MIN_TO_VALIDATE[1] * math.prod(self.task.size))
+        if self.task.finite and len(self.sample(0, None)) < least:
+            return 1.0, self.shrunk(1, None)
+        best, absent = (-math.inf, 1.0), self.sample(0, "validation")
         for shrinkage in SHRINKAGES:
             statistics = self.shrunk(shrinkage)
             templates = statistics.hotelling()[0].flatten(1)
-            shifts = (templates * seen.flatten(1)).sum(1)
+            shifts = (templates * statistics.signals.flatten(1)).sum(1)
             snr = (shifts / absent.variances(templates).sqrt()).nan_to_num().mean().item()
-            if best and snr < best[0]:
+            if snr < best[0]:
                 break  # less shrinkage would be worse still, and slower to solve
-            best = snr, shrinkage, statistics
-        assert best
-        return best[1:]
+            best = snr, shrinkage
+        return best[1], self.shrunk(best[1], None)
+
+
+def mean_differences(task: Task, samples: Sequence[Sample]) -> Iterator[MeanDifference]:
+    """The mean of each class with a signal less that of the first, with its noise."""
+    absent, noise = samples[0], pooled_spectrum(samples).cpu()
+    for present in samples[1:]:
+        raw = (present.mean - absent.mean).cpu()
+        own = noise.floored(variance_floor(noise.power, raw**2))
+        variance = getattr(task, "design_effect", 1) * (1 / len(absent) + 1 / len(present))
+        if not task.finite:  # drawn with the same random numbers, so that much of the noise cancels
+            paired = (present.some_deviations() - absent.some_deviations()).cpu().double()
+            variance = max(1e-9, own.whiten(own.coefficients(paired)).square().mean().item()) / len(
+                absent
+            )
+        yield MeanDifference(raw, own, variance)
 
 
 def _from_outputs(absent: Tensor, present: Tensor, shift: Tensor | None) -> ChannelOutputs:

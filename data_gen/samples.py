@@ -1,16 +1,17 @@
 """The sample mean and covariance of a stack of images, which is never copied whole."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from data_gen.covariance import Covariance
-from data_gen.spectrum import CosineSpectrum
+from data_gen.spectrum import Spectrum
 
 MAX_DENSE_PIXELS = 2304  # up to which a covariance matrix is faster than many passes over images
+SPECTRUM_PIXELS = 2**22  # of the images from which a spectrum is estimated
 
 
 class Images(Protocol):
@@ -40,13 +41,14 @@ class Sample(Covariance):
         return functools.reduce(torch.add, sums) / len(self)
 
     @functools.cached_property
-    def pixel_variances(self) -> Tensor:
-        squares = (batch.double().square().sum(0) for batch in self._deviations())
-        return functools.reduce(torch.add, squares) / (len(self) - 1)
+    def spectrum(self) -> Spectrum:
+        return pooled_spectrum([self])
 
-    @functools.cached_property
-    def spectrum(self) -> CosineSpectrum:
-        return CosineSpectrum.estimate(self._deviations())
+    def some_deviations(self, share: float = 1.0) -> Tensor:
+        """Images from all along the sample, less their own mean; few enough to hold at once."""
+        step = -(-len(self) // max(8, int(share * max(32, SPECTRUM_PIXELS // self._pixels))))
+        images = self._images[self._rows[::step]].to(self._device, torch.float32)
+        return images - images.mean(0)
 
     def __matmul__(self, images: Tensor) -> Tensor:
         if self._pixels <= min(len(self), MAX_DENSE_PIXELS):
@@ -57,7 +59,7 @@ class Sample(Covariance):
         return total.view(images.shape) / (len(self) - 1)
 
     def shrunk(self, shrinkage: float) -> Covariance:
-        """The covariance, with this share of it taken from its cosine spectrum."""
+        """The covariance, with this share of it taken from its spectrum."""
         return (1 - shrinkage) * self + shrinkage * self.spectrum if shrinkage else self
 
     def project(self, templates: Tensor) -> Tensor:
@@ -89,3 +91,8 @@ class Sample(Covariance):
             else:
                 batch = self._images[rows]
             yield batch.to(self._device, torch.float32)
+
+
+def pooled_spectrum(samples: Sequence[Sample]) -> Spectrum:
+    deviations = torch.cat([sample.some_deviations(1 / len(samples)) for sample in samples])
+    return Spectrum.estimate(deviations, len(deviations) - len(samples))

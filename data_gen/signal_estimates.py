@@ -1,50 +1,187 @@
-"""Where a signal is and what it looks like, from images with and without it."""
+"""A signal's place and shape, from the difference of two classes' mean images.
+
+That difference is mostly noise, and an observer that used it as it is would pay for every pixel.
+So it is fitted by shapes with few parameters, by generalised least squares, and the fits are
+averaged with weights that allow for their size.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen.axes import offsets
-from data_gen.samples import Sample
-from data_gen.spectrum import CosineSpectrum
+from data_gen.axes import along_axes, gaussian_weights, offsets
+from data_gen.shapes import Family, shapes
+from data_gen.spectrum import Spectrum
 
-SIGNIFICANT_SDS = 4.0
-TRACE = 1e-3  # of the raw difference, which keeps a template from vanishing
-Pair = tuple[Sample, Sample]  # without the signal, and with it
-
-
-def locate(absent: Sample, present: Sample) -> np.ndarray:
-    """The centre of the pixels whose mean or variance the signal changes most."""
-    a, b = (each.pixel_variances + 1e-30 for each in (absent, present))
-    evidence = ((present.mean - absent.mean) ** 2 / (a + b) + ((a - b) / (a + b)) ** 2).cpu()
-    weights = (evidence - evidence.max() / 4).clamp(min=0) + 1e-300
-    coordinates = offsets(weights.shape, [0] * weights.ndim).flatten(1)
-    return (coordinates @ weights.flatten() / weights.sum()).numpy()
+PENALTY = 3.0  # in χ², for each parameter of a shape
+MAX_CANCELLED = 4.0  # a shape's energy, over the part of it that is its own
+MAX_FURTHER_PARTS = 8
+Centre = tuple[float, ...]
 
 
-def smoothed_signal(
-    training: Pair, validation: Pair, spectrum: CosineSpectrum, centre: tuple[float, ...]
-) -> Tensor:
-    """The difference of the means: as it is, only its significant pixels or cosines, or its best
-    fit by round shapes, whichever has the least estimated error."""
-    raw, check = (present.mean - absent.mean for absent, present in (training, validation))
-    # Measured, since classes that are drawn with the same random numbers share their noise.
-    scatter = ((raw - check) * spectrum.solve(raw - check)).mean()
-    noise = scatter / (1 + len(training[0]) / len(validation[0]))
-    reach = SIGNIFICANT_SDS**2 * noise
-    pixels = raw.square() > reach * spectrum.power.mean()
-    cosines = spectrum.coefficients(raw).square() > reach * spectrum.power
-    estimates = [
-        (raw, 2 * noise * raw.numel()),
-        (raw * pixels, reach * pixels.sum()),
-        (CosineSpectrum(cosines.double()) @ raw, reach * cosines.sum()),
-    ]
-    squared_radii = offsets(raw.shape, centre).square().sum(0).to(raw)
-    for width in np.geomspace(3, max(4, 0.75 * min(raw.shape)), 8):
-        x = np.pi * squared_radii / width**2
-        shapes = torch.stack([x**power * torch.exp(-x) for power in range(3)])
-        flat, weighted = shapes.flatten(1), spectrum.solve(shapes).flatten(1)
-        amounts = torch.linalg.pinv(weighted @ flat.T, hermitian=True) @ (weighted @ raw.flatten())
-        estimates.append(((amounts @ flat).view_as(raw), 8 * noise))
-    errors = [((raw - x) * spectrum.solve(raw - x)).sum() + penalty for x, penalty in estimates]
-    return estimates[torch.stack(errors).argmin()][0].lerp(raw, TRACE)
+class Fit(NamedTuple):
+    image: Tensor
+    evidence: float  # the χ² that the best shape adds, less its penalty
+    width: float
+
+
+class Peak(NamedTuple):
+    """A Gaussian blob that fits best, anywhere."""
+
+    z: float
+    centre: Centre
+    width: float
+    template: Tensor  # whose output is its amount
+
+
+class MeanDifference:
+    """A difference of means on the CPU, whose noise has the covariance `variance`·`noise`."""
+
+    def __init__(self, raw: Tensor, noise: Spectrum, variance: float) -> None:
+        self.raw, self.noise, self.variance = raw, noise, variance
+        # The best of so many blobs passes this by chance once in ten thousand times.
+        self.threshold = math.sqrt(2 * math.log(raw.numel() / 1e-4))
+        self._prepared: dict[Centre, list[tuple[Tensor, Family, Tensor]]] = {}
+
+    def whitened(self, images: Tensor) -> Tensor:
+        return self.noise.whiten(self.noise.coefficients(images)) / self.variance**0.5
+
+    def less(self, image: Tensor) -> "MeanDifference":
+        other = MeanDifference(self.raw - image, self.noise, self.variance)
+        other._prepared = self._prepared
+        return other
+
+    def explained(self, images: Tensor) -> float:
+        """The χ² of the best combination of some images."""
+        return self.whitened(self.part_along(images)[None]).square().sum().item()
+
+    def part_along(self, images: Tensor) -> Tensor:
+        """The best combination of some images."""
+        if not len(images):
+            return 0 * self.raw
+        lengths = (whitened := self.whitened(images)).norm(dim=1).clamp(min=1e-300)
+        unit, data = whitened / lengths[:, None], self.whitened(self.raw[None])[0]
+        amounts = torch.linalg.pinv(unit @ unit.T, 1e-12, hermitian=True) @ (unit @ data)
+        return torch.tensordot(amounts / lengths, images, 1)
+
+    def estimate(self, centre: Centre, local: bool) -> Tensor:
+        """The signal. Unless it is `local`, all that is significant anywhere is part of it."""
+        total, _, width = self.fit(centre)
+        for _ in range(MAX_FURTHER_PARTS):
+            peak = (rest := self.less(total)).peak()
+            if peak.z < self.threshold or (local and not self.is_near(peak, centre, width)):
+                break
+            total = total + rest.fit(peak.centre).image
+        if local:
+            return total
+        rest_of = self.noise.coefficients((self.raw - total)[None])
+        squares = rest_of**2 / (self.variance * self.noise.power.flatten())
+        chance = squares.clamp(max=self.threshold**2).mean()
+        share = 1 - 1 / chance if chance > 1.5 else 0  # James and Stein's, where it is clear
+        return (
+            total
+            + self.noise.images(rest_of * torch.where(squares > self.threshold**2, 1, share))[0]
+        )
+
+    def is_near(self, peak: Peak, centre: Centre, width: float) -> bool:
+        reach = min(max(self.raw.shape) / 4, 3 + 3 * max(peak.width, width))
+        return math.dist(peak.centre, centre) <= reach
+
+    def fit(self, centre: Centre, beside: Tensor | None = None, only_round: bool = False) -> Fit:
+        """The signal about a centre, with any amounts of the images `beside` it allowed for."""
+        data = self.whitened(self.raw[None])
+        others = (
+            _orthonormal(self.whitened(beside)) if beside is not None and len(beside) else data[:0]
+        )
+        probes = self.noise.whiten(
+            torch.cat([data - data @ others.T @ others, others]), adjoint=True
+        )
+        models = []
+        for transfer, family, gram in self._models(centre):
+            if only_round and not family.is_round:
+                continue
+            products = family.coefficients @ (transfer * probes).T / self.variance**0.5
+            root = torch.linalg.cholesky(gram - products[..., 1:] @ products[..., 1:].mT)
+            sizes = torch.tensor(family.sizes)
+            steps = torch.linalg.solve_triangular(root, products[..., :1], upper=False)
+            steps = steps * (torch.arange(root.shape[1])[:, None] < sizes)  # a column a model
+            amounts, gains = (
+                torch.linalg.solve_triangular(root.mT, steps, upper=True),
+                steps.square().sum(1),
+            )
+            # A shape that the images beside it nearly cancel could be any size at all.
+            distinct = (amounts * (gram @ amounts)).sum(1) <= MAX_CANCELLED * gains + 1e-9
+            models.append(
+                (torch.where(distinct, gains, -1e3) - PENALTY * sizes, amounts, transfer, family)
+            )
+        best, total, mass, width = max(model[0].max() for model in models), 0 * data[0], 0.0, 0.0
+        for scores, amounts, transfer, family in models:
+            if (weights := ((scores - best) / 2).exp()).max() > 1e-6:
+                mixed = (amounts * weights[:, None]).sum(2).flatten()
+                total += transfer * (mixed @ family.coefficients.flatten(0, 1))
+                mass += float(weights.sum())
+                width += float(weights.sum(1) @ torch.tensor(family.widths).double())
+        return Fit(self.noise.images(total / mass)[0], float(best), width / mass)
+
+    def peak(self) -> Peak:
+        size, solved, peaks = self.raw.shape, self.noise.solve(self.raw[None]), []
+        for width in 0.7 * 2 ** np.arange(0, math.log2(max(2, max(size) / 4)), 0.5):
+            weights = [gaussian_weights(n, width) for n in size]
+            heights = along_axes(
+                solved[0], [w / w.norm(dim=1, keepdim=True) for w in weights]
+            ).abs()
+            centre = _summit(heights.numpy())
+            blob = torch.exp(-0.5 * offsets(size, centre).square().sum(0) / width**2)
+            template = self.noise.solve(blob[None])[0]
+            z = (template * self.raw).sum() / (self.variance * (template * blob).sum()).sqrt()
+            peaks.append(Peak(abs(z.item()), centre, width, template))
+        return max(peaks, key=lambda peak: peak.z)
+
+    def _models(self, centre: Centre) -> list[tuple[Tensor, Family, Tensor]]:
+        """Each family through each filter, with the Gram matrices of its whitened series.
+
+        A reconstruction that removes the noise at some frequencies, as a smooth kernel or an MRI
+        mask does, removes the signal too. So the filters follow the noise's spectrum.
+        """
+        if centre not in self._prepared:
+            power = self.noise.power.flatten()
+            relative = (power / power.kthvalue(math.ceil(0.9 * len(power))).values).clamp(max=1)
+            cuts = [cut for cut in (0.003, 0.05) if cut > relative.min()]
+            filters = [torch.ones_like(power), *(1 / (1 + (cut / relative) ** 2) for cut in cuts)]
+            filters += [relative.sqrt(), relative] if cuts else []
+            self._prepared[centre] = models = []
+            for family in shapes(tuple(self.raw.shape), centre, self.noise.periodic):
+                for transfer in filters:
+                    flat = self.noise.whiten(transfer * family.coefficients.flatten(0, 1))
+                    whitened = flat.view_as(family.coefficients)
+                    gram = whitened @ whitened.mT / self.variance
+                    gram.diagonal(0, 1, 2).mul_(1 + 1e-9).add_(1e-200)
+                    models.append((transfer, family, gram))
+        return self._prepared[centre]
+
+
+def _orthonormal(rows: Tensor) -> Tensor:
+    """A basis of the rows' span."""
+    unit = torch.nn.functional.normalize(rows, dim=1, eps=1e-300)
+    _, sizes, basis = torch.linalg.svd(unit, False)
+    return basis[sizes > 1e-6]
+
+
+def centroid(energy: Tensor) -> Centre:
+    """The centre of the pixels that have more than a quarter of the largest energy."""
+    weights = (energy - energy.max() / 4).clamp(min=0).flatten().cpu().double() + 1e-300
+    coordinates = offsets(energy.shape, [0] * energy.ndim).flatten(1)
+    return tuple((coordinates @ weights / weights.sum()).tolist())
+
+
+def _summit(heights: np.ndarray) -> Centre:
+    """The highest point, between the pixels by a parabola along each axis."""
+    top, centre = np.unravel_index(heights.argmax(), heights.shape), []
+    for axis, at in enumerate(top):
+        line = heights[(*top[:axis], slice(max(0, at - 1), at + 2), *top[axis + 1 :])]
+        bend = 2 * line[1] - line[0] - line[2] if len(line) == 3 else 0
+        centre.append(float(at + ((line[2] - line[0]) / (2 * bend) if bend > 0 else 0)))
+    return tuple(centre)

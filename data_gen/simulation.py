@@ -220,6 +220,9 @@ class SimulatedTask(Task):
         task.name, task.training = self.name, self.training
         return task
 
+    def identity(self) -> str:
+        return repr(self._described())
+
     def task_file(self) -> dict[str, Any]:
         sections = [*(getattr(self.settings, key) for key in SECTIONS), *self.settings.processing]
         if any(not isinstance(x, Settings) or callable(getattr(x, "name", 0)) for x in sections):

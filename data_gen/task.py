@@ -211,6 +211,10 @@ class Task(ABC):
         """This task with its images on a device."""
         return self
 
+    def identity(self) -> str | None:
+        """The same for two tasks with the same settings, if the task has settings."""
+        return None
+
     def task_file(self) -> dict[str, Any]:
         """The values from which `load_task` makes this task again."""
         raise InputError(

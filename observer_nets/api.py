@@ -27,7 +27,7 @@ from observer_nets.training.context import Context, Method
 from observer_nets.training.defaults import prepare
 from observer_nets.training.fitting import Fitter
 from observer_nets.training.logger import Logger
-from observer_nets.training.registry import choose, method_of
+from observer_nets.training.registry import check, choose, method_of
 
 PATH = str | os.PathLike
 
@@ -54,7 +54,7 @@ def fit(
         device: For the training: "auto", "cpu", "cuda" or "cuda:N".
         progress: Whether to show a progress bar.
         images: In place of a task, `absent` and `present` as arrays, tensors or paths, and any of
-            `axis`, `roi`, `centre`, `locations`, `groups`, `signal` and `folds`.
+            `axis`, `roi`, `centre`, `locations`, `groups`, `signal`, `folds` and `whole_image`.
 
     Example:
         >>> observer = on.fit("ho", "lumpy")
@@ -252,8 +252,7 @@ def _fit(
     entries = _by_name(observers)
     methods = {key: method_of(x) if isinstance(x, str) else x for key, x in entries.items()}
     methods = {key: x for key, x in methods.items() if isinstance(x, Method)}
-    for method in methods.values():
-        method.check(made, settings)
+    check(methods.values(), made, settings)
     fitter = Fitter(Context(made, settings, seed, Logger(bar)), notes)
     return made, entries | {key: fitter.fit(key, method) for key, method in methods.items()}
 

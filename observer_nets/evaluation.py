@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from data_gen import Task, load_task
+from data_gen import SimulatedTask, Task, load_task
 from data_gen.errors import InputError, require
 from data_gen.io.dataset import Dataset
+from data_gen.io.grouping import with_drift
 from data_gen.pictures import grey, tiled
 from data_gen.task import CaseSet
 from observer_nets import roc
@@ -64,22 +65,18 @@ def measure(
         if cases.rows is not None:
             columns = {key: values[cases.rows] for key, values in columns.items()}
 
-    related = cases.group is not None and len(np.unique(cases.group)) < len(cases.group)
     keys, rated = iter(flat), {}
     for key, repeats in observers.items():
         own = [next(keys) for _ in repeats]
         scores: list[Any] = [held[k].scores if k in held else columns[f"scores {k}"] for k in own]
         fold = held[key].fold if key in held and held[key].fold.any() else None
-        ratings = [
-            replace(
-                rule.ratings(x, cases.labels), group=cases.group if related else None, fold=fold
-            )
-            for x in scores
-        ]
+        ratings = [rule.ratings(each, cases.labels) for each in scores]
+        group = _groups(cases, ratings[0])
+        ratings = [replace(each, group=group, fold=fold) for each in ratings]
         ours, errors = [x for x in repeats if isinstance(x, Observer)], columns.get(f"errors {key}")
         rated[key] = ObserverRatings(
             ours[0].title if ours and ours[0].name == key else key, ratings, cases.layout,
-            cases.origin, scores, [x.record for x in ours],
+            cases.origin, scores, [_predictions_that_hold(x, task) for x in ours],
             None if errors is None else Convergence.of(errors, AGREEMENT),
         )  # fmt: skip
 
@@ -108,6 +105,24 @@ def rate(
         "", {name: [each] for name, each in observers.items()}, load_task(task), settings
     )
     return {name: rated.ratings[0] for name, rated in system.observers.items()}
+
+
+def _groups(cases: CaseSet, ratings: roc.Ratings) -> np.ndarray | None:
+    """The units of the confidence intervals, or None if each case is one."""
+    group = cases.group
+    if group is not None and cases.rows is not None:
+        group = with_drift(group, cases.labels, ratings.detection_rating)
+    return group if group is not None and len(np.unique(group)) < len(group) else None
+
+
+def _predictions_that_hold(observer: Observer, task: Task | None) -> dict[str, Any]:
+    """An observer's record, without figures that it predicts for some other task, from estimated
+    moments, or by assuming Gaussian images."""
+    same = isinstance(task, SimulatedTask) and observer.fitted_on == task.identity()
+    hidden = {"snr", "j", "predicted_auc"}
+    if task and same and observer.record.get("statistics", "exact") == "exact":
+        hidden = set() if task.gaussian else {"predicted_auc"}
+    return {key: value for key, value in observer.record.items() if key not in hidden}
 
 
 def _case_set(task: Task | None, observers: int, settings: EvaluationSettings) -> CaseSet:

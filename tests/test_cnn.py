@@ -21,12 +21,12 @@ from observer_nets.training.cnn.multi_signal import (
     training_loss,
 )
 from observer_nets.training.cnn.muon import orthogonalise
-from observer_nets.training.cnn.validation import ValidationResult, ValidationSet
 from observer_nets.training.context import Context
 from observer_nets.training.defaults import prepare
 from observer_nets.training.fitting import Fitter
 from observer_nets.training.logger import Logger
 from observer_nets.training.registry import OBSERVERS
+from observer_nets.training.validation import ValidationResult, ValidationSet
 
 CPU = torch.device("cpu")
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -157,7 +157,7 @@ def test_orthogonalised_updates_keep_their_directions():
 
 
 def test_validation_images_beyond_memory_are_drawn_again_the_same(monkeypatch):
-    monkeypatch.setattr("observer_nets.training.cnn.validation.GIBIBYTE_OF_PIXELS", 192 * 700)
+    monkeypatch.setattr("observer_nets.training.validation.GIBIBYTE_OF_PIXELS", 192 * 700)
     task = small_task()
     images = torch.cat([batch.images for batch in ValidationSet(task, 2500, 0)])
     assert torch.equal(images, task.sample(2500, 0, "validation").images)

@@ -13,13 +13,14 @@ from data_gen.axes import Size
 from data_gen.backgrounds.base import Background
 from data_gen.errors import InputError
 from data_gen.grid import Grid
-from data_gen.io.grouping import find_groups
+from data_gen.io.grouping import alike, declared_links, find_relations, groups_of
+from data_gen.io.scattered import scattered_folds, sharing_detail
 from data_gen.io.source import FileSource, Groups
-from data_gen.split import group_kfold
+from data_gen.split import Relations, group_kfold
 from data_gen.streams import Stream
 from data_gen.task import Split
 
-FOLDS = {"test": (0, 5), "validation": (3,), "train": (1, 2, 4, 6, 7, 8, 9)}
+FOLDS = {"test": (0, 5), "validation": (3,)}  # of ten; the others are for training
 MIN_GROUPS = 20
 
 
@@ -29,6 +30,7 @@ class FileBackground(FileSource, Background):
     kind: Literal["files"] = "files"
     groups: Groups = None
     mirror: bool = False
+    split: Literal["runs", "scattered"] = "runs"  # the latter is that of older versions
 
     def on(self, grid: Grid) -> "StoredBackgrounds":
         return StoredBackgrounds(self, grid.size)
@@ -42,14 +44,25 @@ class StoredBackgrounds(Background):
 
     def __init__(self, settings: FileBackground, size: Size) -> None:
         self._images, self._mirror = settings.open(size), settings.mirror
-        same = np.zeros(len(self._images), int)
-        self._groups = find_groups(self._images, same, settings.groups)[0]
+        images, rows = self._images, (~self._images.blank()).nonzero()[0]
+        if settings.split == "runs":
+            self._relations = find_relations(images, rows, 0 * rows, settings.groups)[0]
+            self._folds = group_kfold(self._relations.group, 0 * rows, 10)
+        else:
+            links, rows = (
+                [*map(alike, declared_links(images, settings.groups).values())],
+                np.arange(len(images)),
+            )
+            links += [sharing_detail(images.sketches)] if settings.groups is None else []
+            self._relations = Relations(groups_of(len(rows), links), rows)
+            self._folds = scattered_folds(self._relations.group, 10)
+        self._kept, self._groups = rows, np.zeros(len(images), int)
+        self._groups[rows] = self._relations.group
         if (count := self._groups.max() + 1) < MIN_GROUPS:
             raise InputError(
                 f"{settings.path} has too few independent images: {count}, where {MIN_GROUPS} "
                 "are needed"
             )
-        self._folds = group_kfold(self._groups, same, sum(map(len, FOLDS.values())))
         self._rows = self._rows_of("train")
 
     def for_split(self, split: Split) -> "StoredBackgrounds":
@@ -80,7 +93,10 @@ class StoredBackgrounds(Background):
         return min(torch.min(chunk).item() for _, chunk in self._images.chunks())
 
     def _rows_of(self, split: Split) -> np.ndarray:
-        return np.isin(self._folds, FOLDS[split]).nonzero()[0]
+        if split in FOLDS:
+            return self._kept[np.isin(self._folds, FOLDS[split])]
+        held = np.isin(self._folds, [fold for folds in FOLDS.values() for fold in folds])
+        return self._kept[self._relations.apart_from(held)]
 
     def _draw(self, count: int, stream: Stream) -> np.ndarray:
         return self._rows[stream.host_indices(len(self._rows), count)]

@@ -12,7 +12,7 @@ from torch import Tensor
 from data_gen.errors import InputError
 from data_gen.pictures import MAX_TILES, grey
 from data_gen.samples import Images, Sample
-from data_gen.split import group_kfold
+from data_gen.split import Relations, group_kfold
 from data_gen.streams import Stream
 from data_gen.task import Cases, CaseSet, Split, Task, block_size
 
@@ -26,6 +26,9 @@ class Dataset(Task):
 
     name, finite = "images", True
     level = 0.0  # taken from every pixel, so that float32 sums keep the detail
+    local = False  # whether the classes are known to differ only near the locations
+    unequal_noise = False  # whether their noise differs far from the locations
+    signal_mismatch = False  # whether the images contradicted a signal that was given
     checksums: np.ndarray | None = None
     origin: str | None = None  # the same for any region of the same files
     digest: str | None = None  # of all that was read
@@ -35,15 +38,20 @@ class Dataset(Task):
         self,
         images: Images,
         truth: np.ndarray,
-        group: np.ndarray | None = None,
+        relations: Relations | None = None,
         fold_count: int = 1,
         locations: np.ndarray | None = None,
         signals: Tensor | None = None,
     ) -> None:
         """With a `fold_count` of 1, a third of the images are held out for the test."""
         self.images, self.truth, self.fold_count = images, truth, fold_count
-        self.group = np.arange(len(truth)) if group is None else group
-        self.locations, self.location_count, self._signals = locations, int(truth.max()), signals
+        self.relations = relations or Relations.independent(len(truth))
+        self.group, self.design_effect = self.relations.group, self.relations.design_effect
+        self.locations, self.location_count, self.known_signals = (
+            locations,
+            int(truth.max()),
+            signals,
+        )
         self.size = tuple(images[torch.zeros(1, dtype=torch.long)].shape[1:])
         self.fold = group_kfold(self.group, truth, 3 if fold_count == 1 else fold_count)
         self.pool, self.tested = np.arange(0), np.arange(len(truth))
@@ -52,7 +60,9 @@ class Dataset(Task):
     def folds(self) -> list["Dataset"]:
         """One for each fold. After cross-validation a last one learns from all and tests none."""
         numbers = range(self.fold_count + (self.fold_count > 1))
-        return [self.part(self.fold != fold, self.fold == fold) for fold in numbers]
+        return [
+            self.part(self.relations.apart_from(self.fold == n), self.fold == n) for n in numbers
+        ]
 
     def part(self, learned_from: np.ndarray, tested: np.ndarray) -> "Dataset":
         """This dataset with other splits, given as masks. Its images are less the level."""
@@ -65,6 +75,11 @@ class Dataset(Task):
         """How many groups each class has among some images."""
         group, truth = self.group[rows], self.truth[rows]
         return [len(np.unique(group[truth == j])) for j in range(self.location_count + 1)]
+
+    def worth(self, rows: np.ndarray | slice = slice(None)) -> int:
+        """How many independent images the rarest class is worth, among some images."""
+        counts = np.bincount(self.truth[rows], minlength=self.location_count + 1)
+        return max(min(self.independent(rows)), int(counts.min() / self.design_effect))
 
     def draw(self, labels: Tensor, stream: Stream) -> Tensor:
         rows, on_cpu = torch.empty(len(labels), dtype=torch.long), labels.cpu()
@@ -97,7 +112,7 @@ class Dataset(Task):
         )
 
     def signals(self) -> Tensor | None:
-        return self._signals
+        return self.known_signals
 
     def class_sample(self, label: int, split: Split | None, count: int, seed: int) -> Sample:
         everything = torch.from_numpy(self._learnable()[self.truth[self.pool] == label])
@@ -136,9 +151,13 @@ class Dataset(Task):
         held = folds == 0
         if np.bincount(truth[held], minlength=len(classes)).min() < 2:
             held = folds % 2 == 0
+        mask = np.isin(np.arange(len(self.truth)), rows[held])
         splits = {
             split: [torch.from_numpy(rows[side & (truth == label)]) for label in classes]
-            for split, side in (("train", ~held), ("validation", held))
+            for split, side in (
+                ("train", self.relations.apart_from(mask)[rows]),
+                ("validation", held),
+            )
         }
         if min(len(own) for each in splits.values() for own in each) < 2:
             raise InputError(
@@ -158,5 +177,5 @@ def dataset_cases(
     notes: list[str],
 ) -> CaseSet:
     """Some rows of a dataset as the cases of a test."""
-    layout = tuple(each.astype(np.int64).tobytes() for each in (rows, truth, group))
+    layout = tuple(each.astype(np.int64).tobytes() for each in (rows, truth))
     return CaseSet(truth, locations, layout, origin, None, group, rows, tuple(notes))

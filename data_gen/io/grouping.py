@@ -1,5 +1,6 @@
-"""Finding images that are not independent, so that no split comes between them."""
+"""Which images are not independent: as a user declares, and as the images themselves show."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,42 +8,116 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from data_gen.io import similarity
 from data_gen.io.image_set import ImageSet
+from data_gen.split import Relations
 
 GROUPINGS = ("pairs", "files", "none")  # what `groups` can be besides a table
-PROBES = 256
-BEYOND_CHANCE = 8.0  # standard deviations, for the best of billions of pairs
-IN_STEP = 4.5  # and for one test of the mean over pairs
-MIN_DETAILS = 24
+MIN_BLOCKS = 5  # of a class
+NEGLIGIBLE = 0.1  # a correlation, or an addition to the variance of a mean
+BLOCK_BIAS = 0.1  # the share of a mean's variance that blocks may miss, at their edges
+DRIFT_SDS = 3.3
+OTHER_SCAN = 2**40  # as a distance in slices
 
 
-def find_groups(images: ImageSet, labels: np.ndarray, given: Any) -> tuple[np.ndarray, list[str]]:
-    """The group of each image, as declared and as noticed, and a note on each kind of link."""
-    stacks, keyword = images.stacks, given if isinstance(given, str) else None
-    links = {"are exact copies": alike(images.checksums)}
-    if keyword == "files":
+def declared_links(images: ImageSet, given: Any) -> dict[str, np.ndarray]:
+    """A key for each image, for each reason to hold those of one key related."""
+    stacks, keys = images.stacks, {"are exact copies": images.checksums}
+    if isinstance(given, str) and given == "files":
         names = [
             np.array([p.path.name for p in s.parts])[s.part_numbers(np.arange(len(s)))]
             for s in stacks
         ]
-        links["come from files of one name"] = alike(np.concatenate(names))
-    elif given is not None and keyword not in GROUPINGS:
+        keys["come from files of one name"] = np.concatenate(names)
+    elif given is not None and not (isinstance(given, str) and given in GROUPINGS):
         from data_gen.io.annotations import read_groups  # polars is slow to import
 
-        links["are grouped by the table"] = alike(read_groups(given, stacks))
-    if keyword != "none":
-        links["share their noise or texture"] = sharing_detail(images.sketches, labels)
-    if keyword == "pairs" or (
-        keyword != "none" and labels.any() and are_in_step(images.sketches, labels)
-    ):
-        in_class = np.concatenate([np.arange(len(stack)) for stack in stacks])
-        links["are matched absent/present pairs"] = alike(in_class)
-    groups, notes = np.arange(len(labels)), []
+        keys["are grouped by the table"] = read_groups(given, stacks)
+    return keys
+
+
+def find_relations(
+    images: ImageSet, rows: np.ndarray, labels: np.ndarray, given: Any
+) -> tuple[Relations, list[str]]:
+    """The relations among some of the images, and a note on each kind."""
+    keyword, count = given if isinstance(given, str) else None, len(rows)
+    links = {why: alike(keys[rows]) for why, keys in declared_links(images, given).items()}
+    features = (
+        []
+        if keyword == "none"
+        else [*similarity.bands(images.cosines[rows], images.sketches[rows, 0], labels)]
+    )
+    steps = (similarity.step_between(band, labels) for band in features if labels.any())
+    step = 0 if keyword == "pairs" else next((s for s in steps if s is not None), None)
+    position = np.where(
+        labels > 0, rows - len(images.stacks[0]) + (OTHER_SCAN if step is None else step), rows
+    )
+    if step is not None:
+        links["are matched absent/present pairs"] = alike(position)
+
+    known, notes = groups_of(count, links.values()), []
+    profiles = [similarity.serial_correlations(band, labels, known) for band in features]
+    profile = max(profiles, key=np.sum, default=np.zeros(1))
+    profile = profile * (2 * profile.sum() > NEGLIGIBLE)
+    gap = int((profile > NEGLIGIBLE).sum()) if profile[0] else 0
+    if profile[0]:
+        notes.append(
+            f"Neighbouring images correlate by {profile[0]:.2f}, as slices of one scan do, so the "
+            f"{gap} on either side of those held out are not learned from."
+        )
+    elif profile.any():
+        links["repeat a scan at even steps"] = alike(
+            position % (profile.argmax() + 1) + OTHER_SCAN * (position > OTHER_SCAN // 2)
+        )
+    reach = int((profile > 0.02).sum()) if profile[0] else 0
+    found = [similarity.matches(band, position, reach) for band in features]
+    links["share their noise or background"] = np.concatenate([similarity.NO_LINKS, *found], axis=1)
+    before_blocks = groups_of(count, links.values())
+    if profile[0]:
+        sequences = labels if step is None else 0 * labels
+        links["are counted in runs of neighbours"] = alike(blocks(position, sequences, profile))
+
+    groups = np.arange(count)
     for used, reason in enumerate(links, 1):
-        earlier, groups = groups, groups_of(len(labels), list(links.values())[:used])
+        earlier, groups = groups, groups_of(count, list(links.values())[:used])
         if groups.max() < earlier.max():
             notes.append(f"Images {reason}, which leaves {groups.max() + 1:,} independent groups.")
-    return groups, notes
+    serial = 1 + 2 * profile.sum() * bool(profile[0])
+    effect = serial * max(
+        _design_effect(band, before_blocks, labels) for band in features or [None]
+    )
+    return Relations(groups, position, gap, effect), notes
+
+
+def blocks(position: np.ndarray, labels: np.ndarray, correlations: np.ndarray) -> np.ndarray:
+    """A number for each run of neighbours in a class, long enough to be nearly independent."""
+    lags = np.arange(1, len(correlations) + 1)
+    length = math.ceil(2 * (lags @ correlations) / (1 + 2 * correlations.sum()) / BLOCK_BIAS)
+    numbers = np.zeros(len(labels), int)
+    for label in np.unique(labels):
+        ranks = np.unique(position[labels == label], return_inverse=True)[1]
+        count = max(MIN_BLOCKS, (ranks.max() + 1) // max(1, length))
+        numbers[labels == label] = label * len(labels) + ranks * count // (ranks.max() + 1)
+    return numbers
+
+
+def with_drift(groups: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The groups, joined in runs of neighbours if an observer's scores drift along the images.
+
+    A drift in one direction barely shows in the images, but an observer may look just that way.
+    """
+    ranks = [scores[labels == j].argsort().argsort() for j in np.unique(labels)]
+    ranks = [(each - each.mean()) / (each.std() + 1e-9) for each in ranks]
+    tied = len(np.unique(scores)) < len(scores) / 2
+    if tied or len(np.unique(2 * groups + (labels > 0))) < len(groups):
+        return groups
+    lags = range(1, min(similarity.MAX_LAG, min(map(len, ranks))))
+    correlations = np.array([sum(x[lag:] @ x[:-lag] for x in ranks) for lag in lags]) / len(labels)
+    if correlations[:5].mean() * math.sqrt(min(5, len(lags)) * len(labels)) < DRIFT_SDS:
+        return groups
+    runs = blocks(np.arange(len(labels)), labels, np.minimum.accumulate(correlations.clip(0)))
+    joined = groups_of(len(groups), [alike(groups), alike(runs)])
+    return joined if joined.max() + 1 >= MIN_BLOCKS else groups
 
 
 def alike(keys: np.ndarray) -> np.ndarray:
@@ -58,49 +133,12 @@ def groups_of(count: int, links: Iterable[np.ndarray]) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def sharing_detail(sketches: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Links between images with the same noise or fine texture, in whatever order they come."""
-    details = _standardised(sketches[:, 0] - sketches[:, 1], labels)
-    spread_over = 1 / np.square(np.square(details)).sum(axis=1).clip(1e-9)  # about n/3, if normal
-    details[spread_over < MIN_DETAILS] = 0
-    everyone = np.arange(len(details))
-    probes = everyone[:: max(1, len(details) // PROBES)]
-    # Smooth images have few degrees of freedom, and so can be much alike by chance.
-    usable = details[probes][details[probes].any(axis=1)]
-    if len(usable) < len(probes) / 2:
-        return np.empty((2, 0), int)
-    by_chance = np.quantile(np.abs(usable @ usable.T)[np.triu_indices(len(usable), 1)], 0.85) / 1.44
-    least = np.clip(BEYOND_CHANCE * max(by_chance, details.shape[1] ** -0.5), 0.5, 0.9999)
-
-    def links(rows: np.ndarray) -> np.ndarray:
-        similar = details[rows] @ details.T > least
-        similar[np.arange(len(rows)), rows] = False
-        found, others = np.divmod(np.flatnonzero(similar), len(details))
-        # Among many that are all alike, a link from each to one other is enough.
-        kept = np.unique(others, return_index=True)[1]
-        return np.stack([rows[found[kept]], others[kept]])
-
-    if not links(probes).size:
-        return np.empty((2, 0), int)
-    blocks = np.array_split(everyone, 1 + len(details) ** 2 // 2**24)
-    return np.concatenate([links(rows) for rows in blocks if len(rows)], axis=1)
-
-
-def are_in_step(sketches: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether the n-th image with a signal resembles the n-th without, more than others do."""
-    values = _standardised(sketches[:, 0], labels)
-    absent, present = values[labels == 0], values[labels > 0]
-    count = min(len(absent), len(present), 2 * PROBES)
-    similarity = absent[:count] @ present[:count].T
-    others = similarity[~np.eye(count, dtype=bool)]
-    excess = similarity.diagonal().mean() - others.mean()
-    return bool(excess > IN_STEP * others.std() / np.sqrt(count))
-
-
-def _standardised(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Less what each class has in common, and of unit length."""
-    values = values.copy()
-    for label in np.unique(labels):
-        values[labels == label] -= values[labels == label].mean(axis=0)
-    values /= np.abs(values).max().clip(1e-37)
-    return values / np.linalg.norm(values, axis=1, keepdims=True).clip(1e-15)
+def _design_effect(features: np.ndarray | None, groups: np.ndarray, labels: np.ndarray) -> float:
+    """How much the groups add to the variance of a class's mean."""
+    cells = np.unique(2 * groups + (labels > 0), return_inverse=True)[1]
+    if features is None or cells.max() + 1 == len(cells):
+        return float(np.bincount(cells)[cells].mean())
+    flat = features.reshape(len(cells), -1)
+    sums = coo_array((np.ones(len(cells)), (cells, np.arange(len(cells))))) @ flat
+    freedom = max(0.5, 1 - 2 / len(sums))
+    return max(1.0, float(np.square(sums).sum() / (np.square(flat).sum() + 1e-30) / freedom))

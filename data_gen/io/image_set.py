@@ -9,13 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from data_gen.axes import along_axes
 from data_gen.errors import InputError
 from data_gen.io.stack import WHOLE, Stack, Window
 from data_gen.kernels.fingerprints import fingerprints
+from data_gen.spectrum import cosine_basis
 
 PIXELS_KEPT = 2**28  # a gibibyte; beyond it, images are read again at each use
 PIXELS_AT_ONCE = 2**23
-SKETCH_PIXELS = 192
+SKETCH_PIXELS, COSINES = 192, 16  # the latter along each axis
 WIDEST_GAP = 4  # unwanted images that are cheaper to read than to skip
 HIGH_LEVEL = 100  # standard deviations, beyond which float32 sums would lose the detail
 
@@ -23,7 +25,8 @@ HIGH_LEVEL = 100  # standard deviations, beyond which float32 sums would lose th
 class ImageSet:
     """The stacks' images in turn, cut to a window and less `level`.
 
-    `sketches` holds a few pixels of each, and their neighbours: [N, 2, pixels].
+    `sketches` holds a few pixels of each and their neighbours, [N, 2, pixels], and `cosines` its
+    lowest frequencies.
     """
 
     def __init__(
@@ -49,6 +52,8 @@ class ImageSet:
         spots = np.sort(spots) + np.array([[0], [1]])
         self.checksums = np.empty(len(self), np.uint64)
         self.sketches = np.empty((len(self), *spots.shape), np.float32)
+        bases = [cosine_basis(n, torch.zeros(()))[:COSINES] for n in self.size]
+        self.cosines = np.empty((len(self), *map(len, bases)), np.float32)
         for rows, chunk in self.chunks():
             images = chunk.numpy()
             self.checksums[rows], finite = fingerprints(images)
@@ -56,6 +61,7 @@ class ImageSet:
                 where = self.describe(rows.start + int(finite.argmin()))
                 raise InputError(f"{where} has a pixel that is NaN or infinite")
             self.sketches[rows] = images.reshape(len(images), -1).take(spots, axis=1)
+            self.cosines[rows] = along_axes(chunk, bases)
             if keep:
                 kept[rows] = images
         self._kept = kept if keep else None
@@ -85,6 +91,15 @@ class ImageSet:
             outputs = [chunk.flatten(1) @ templates.T for _, chunk in self.chunks()]
             self._projected = templates, torch.cat(outputs)
         return self._projected[1]
+
+    def blank(self) -> np.ndarray:
+        """A mask of the images with one value throughout, where the others show noise."""
+        detail = (self.sketches[:, 0] != self.sketches[:, 1]).mean(axis=1)
+        rows = (np.ptp(self.sketches, axis=(1, 2)) == 0).nonzero()[0]
+        mask = np.zeros(len(self), bool)
+        if all(np.median(each) > 0.2 for each in np.split(detail, self._starts[1:-1])):
+            mask[rows] = [not self[row[None]].diff(dim=1).any() for row in map(np.asarray, rows)]
+        return mask
 
     def keep_in_memory(self) -> None:
         """Worth it before many reads of scattered images, if they fit."""
@@ -116,3 +131,25 @@ class ImageSet:
             values = values - np.float32(self.level)
         with np.errstate(over="ignore"):
             return np.ascontiguousarray(values, np.float32)
+
+
+class Selection:
+    """Some of a set's images, each less a correction that depends on its class."""
+
+    def __init__(self, images: ImageSet, rows: np.ndarray, labels: np.ndarray) -> None:
+        self._images, self._rows, self._labels = images, torch.tensor(rows), torch.tensor(labels)
+        self.corrections = torch.zeros(labels.max() + 1, *images.size)
+        self.keep_in_memory = images.keep_in_memory
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        images = self._images[self._rows[rows]]
+        return (
+            images.sub_(self.corrections[self._labels[rows]]) if self.corrections.any() else images
+        )
+
+    def project(self, templates: Tensor) -> Tensor:
+        corrections = self.corrections.flatten(1) @ templates.float().cpu().T
+        return self._images.project(templates)[self._rows] - corrections[self._labels]

@@ -9,14 +9,16 @@ import torch
 from pydantic import BeforeValidator, Field
 
 from data_gen.errors import InputError
+from data_gen.io.confounds import remove_confounds
 from data_gen.io.dataset import Dataset
-from data_gen.io.grouping import find_groups
-from data_gen.io.image_set import ImageSet
+from data_gen.io.grouping import find_relations
+from data_gen.io.image_set import ImageSet, Selection
 from data_gen.io.source import Groups, Source
 from data_gen.io.stack import WHOLE, Stack, Window
 from data_gen.settings import Number, Settings, Whole
 
 MIN_GROUPS = 5  # in each class
+MIN_WORTH = 4  # independent images that a class of correlated slices must be worth
 HOLD_OUT_FROM = 1000  # images in the smaller class
 _LISTED = BeforeValidator(lambda x: x.tolist() if hasattr(x, "tolist") else x)
 Region = tuple[Number, Number, Annotated[Whole, Field(ge=2)]]  # the centre's row and column; size
@@ -34,6 +36,7 @@ class ImageSettings(Settings):
     groups: Groups = None
     signal: Source = None
     folds: Annotated[Whole, Field(ge=1, le=MIN_GROUPS)] | None = None
+    whole_image: bool = False  # whether any difference between the classes is signal
     digest: str | None = None  # of what was read, so that other data cannot pass for it
 
     def stacks(self) -> list[Stack]:
@@ -56,23 +59,44 @@ def read_dataset(settings: ImageSettings) -> Dataset:
     signals = (
         None if settings.signal is None else _signals(settings, absent, window, len(locations))
     )
-    group, notes = find_groups(images, truth, settings.groups)
+    kept = (~images.blank()).nonzero()[0]
+    notes = [f"{blank} blank images were left out."] if (blank := len(truth) - len(kept)) else []
+    truth = truth[kept]
+    relations, related = find_relations(images, kept, truth, settings.groups)
     folds = settings.folds or (1 if min(map(len, stacks)) >= HOLD_OUT_FROM else MIN_GROUPS)
-    dataset = Dataset(images, truth, group, folds, locations, signals)
-    for rows, need, what in (
-        (truth >= 0, MIN_GROUPS, "independent groups of images"),
-        (dataset.fold < folds, 2, "independent images to test on"),
-        *((part.pool, MIN_GROUPS - 1, "left to train on in a fold") for part in dataset.folds()),
-    ):
-        _require(dataset.independent(rows), need, what, stacks, notes)
+    dataset = Dataset(Selection(images, kept, truth), truth, relations, folds, locations, signals)
+    dataset.notes = notes = notes + related
+    worth = (np.bincount(truth) / relations.design_effect).round(1).tolist()
+    _require(
+        worth if relations.gap else [], MIN_WORTH, "images, for how alike they are", stacks, notes
+    )
+    _require(dataset.independent(), MIN_GROUPS, "independent groups of images", stacks, notes)
+    _require(
+        dataset.independent(dataset.fold < folds), 2, "independent images to test on", stacks, notes
+    )
+    for part in dataset.folds():
+        left = np.bincount(truth[part.pool], minlength=truth.max() + 1).tolist()
+        _require(
+            left if relations.gap else dataset.independent(part.pool),
+            MIN_GROUPS - 1,
+            "left to train on in a fold",
+            stacks,
+            notes,
+        )
 
-    facts = [images.digest, truth, group, locations, signals]
+    facts = [images.digest, truth, relations.group, locations, signals]
     dataset.digest = _digest(b"".join(np.asarray(f).tobytes() for f in facts if f is not None))
     if settings.digest not in (None, dataset.digest):
         raise InputError("images.digest: the files no longer hold the images of that run")
     identities = [identity for stack in stacks for identity in stack.identities()]
     dataset.origin = _digest(repr((identities, settings.axis)).encode())
-    dataset.notes, dataset.level, dataset.checksums = notes, images.level, images.checksums
+    dataset.level, dataset.checksums = images.level, images.checksums[kept]
+    dataset.local = not settings.whole_image
+    slices = np.concatenate([np.arange(part.length) for stack in stacks for part in stack.parts])
+    several_stacks = len(present.parts) > 1 and present.parts[0].length > 1
+    remove_confounds(
+        dataset, [part.start or 0 for part in window], slices[kept] if several_stacks else None
+    )
     if not any(isinstance(value, np.ndarray) for _, value in settings):
         dataset.values = settings.model_dump() | {"digest": dataset.digest}
     return dataset
@@ -121,7 +145,7 @@ def _signals(settings: ImageSettings, like: Stack, window: Window, count: int) -
     return signals
 
 
-def _require(counts: list[int], need: int, what: str, stacks: list[Stack], notes: Any = ()) -> None:
+def _require(counts: list[Any], need: int, what: str, stacks: list[Stack], notes: Any = ()) -> None:
     for label, count in enumerate(counts):
         if count < need:
             where = f" at location {label} of {len(counts) - 1}" * (label > 0 and len(counts) > 2)

@@ -14,7 +14,17 @@ from observer_nets.cli.arguments import (
     load_plugins,
 )
 
-IMAGE_OPTIONS = ("absent", "present", "axis", "centre", "locations", "groups", "signal", "folds")
+IMAGE_OPTIONS = (
+    "absent",
+    "present",
+    "axis",
+    "centre",
+    "locations",
+    "groups",
+    "signal",
+    "folds",
+    "whole_image",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +61,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--locations", metavar="TABLE", help="each signal's place: columns image, row, column")
     add("--groups", metavar="TABLE", help="related images: a table, or pairs, files or none")
     add("--signal", metavar="FILE", help="the noise-free difference of the classes, if known")
+    add(
+        "--whole-image",
+        action="store_const",
+        const=True,
+        help="any difference between the classes is signal",
+    )
     add("--folds", type=int, metavar="N", help="2 to 5 to cross-validate; 1 to hold out a third")
 
     add = parser.add_argument_group("several devices for one CNN").add_argument

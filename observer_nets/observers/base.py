@@ -59,6 +59,7 @@ class Observer(nn.Module):
         self.register_buffer("mean", torch.zeros(size))
         self.name = self.title = type(self).__name__
         self.record: dict[str, Any] = {}  # how its training went
+        self.fitted_on: str | None = None  # the identity of a simulated task
         self.held_out: HeldOut | None = None
 
     def forward(self, images: Tensor) -> Tensor:

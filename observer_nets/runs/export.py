@@ -34,7 +34,7 @@ def write_images(task: SimulatedTask, count: int, seed: int, folder: Path) -> No
     locations = np.array(task.locations)
     np.save(
         folder / "signal.npy",
-        MomentEstimator(task).signals.float().numpy()[np.lexsort(locations.T[::-1])],
+        MomentEstimator(task).signals(None).float().numpy()[np.lexsort(locations.T[::-1])],
     )
     table = pl.DataFrame(locations[labels.numpy() - 1], ["row", "column"], orient="row")
     table.with_row_index("image", 1).write_csv(folder / "locations.csv")

@@ -1,5 +1,6 @@
 """A run's folder: what it holds, and how it is opened and written."""
 
+import contextlib
 import copy
 import functools
 import importlib.metadata
@@ -114,6 +115,7 @@ class Run:
             observer.load_state_dict(stored["weights"])
         observer.name, observer.record = name, self.record.observers[name]
         observer.title = getattr(OBSERVERS.get(name), "title", "") or name
+        observer.fitted_on = self._identity
         observer.held_out = self._held_out(name) if "images" in self.settings() else None
         return observer.eval().requires_grad_(False)
 
@@ -123,6 +125,13 @@ class Run:
         if "images" in self.settings() or (held and (self.folder / f"{name}.pt").exists()):
             return False
         return not method_of(name).needs_training
+
+    @functools.cached_property
+    def _identity(self) -> str | None:
+        """None if the task cannot be made, which must not stop its observers from loading."""
+        with contextlib.suppress(InputError):
+            return self.task.identity() if self.task else None
+        return None
 
     @functools.cached_property
     def _fitter(self) -> Fitter:

@@ -4,6 +4,8 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from data_gen import Task
 from data_gen.io.dataset import Dataset
 from data_gen.moments import MomentEstimator
@@ -12,6 +14,8 @@ from observer_nets.training.checkpoints import Checkpointer
 from observer_nets.training.distributed import ProcessGroup
 from observer_nets.training.logger import Logger
 from observer_nets.training.settings import TrainingSettings
+
+MAX_ALIKE = 10  # of the images that an observer needs, so many may count as one
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Method:
     Attributes:
         title: Its name in plots.
         default: Whether it is fitted to a simulated task without being asked for.
-        min_images: The independent images a class from which the same holds for a dataset.
+        min_images: The images a class from which the same holds for a dataset.
 
     Example:
         >>> class Plain(on.Method):
@@ -58,6 +62,7 @@ class Method:
     default = False
     min_images: int | None = None
     needs_training = True  # if not, a run on a simulated task makes it afresh and stores nothing
+    sees_noise = False  # whether it could tell two classes apart by the strength of their noise
     distributed = False  # whether several processes can share the work
     uses_memory = "size"  # the settings to lower if memory runs out
 
@@ -69,9 +74,18 @@ class Method:
         """Raise an InputError now if fitting would fail later."""
 
     def lacks(self, dataset: Dataset, settings: TrainingSettings) -> str | None:
-        """Why a dataset is too small for it to be fitted by default, if it is."""
-        count, need = min(dataset.independent()), self.min_images or 0
-        return f"needs {need:,} images a class and has {count:,}" if count < need else None
+        """Why it is not fitted to a dataset by default, if it is not."""
+        count, need = np.bincount(dataset.truth).min(), self.min_images or 0
+        if count < need:
+            return f"needs {need:,} images a class and has {count:,}"
+        if dataset.worth() < need // MAX_ALIKE:
+            return f"needs {need // MAX_ALIKE} independent images a class and has {dataset.worth()}"
+        return (
+            "would take the classes' unequal noise for signal" if self.confounded(dataset) else None
+        )
+
+    def confounded(self, task: Task) -> bool:
+        return self.sees_noise and isinstance(task, Dataset) and task.unequal_noise
 
     def summarise(self, dataset: Dataset, settings: TrainingSettings) -> dict[str, Any]:
         """Further entries for the record, from all of a dataset's images."""

@@ -11,6 +11,7 @@ from data_gen.samples import Sample
 from observer_nets.observers.linear import Channels
 
 MISMATCH = 1e-3  # the p-value below which a supplied signal is not the images' mean difference
+UNEQUAL = 2.5  # standard errors of the log ratio of the classes' variances
 
 
 def exact_statistics(
@@ -36,6 +37,12 @@ def exact_statistics(
     absent, present = Sample(dataset.images).project(basis).split([m, n])
     observed = present.mean(0) - absent.mean(0)
     within = torch.cat([x - x.mean(0) for x in (absent, present)])
+    # With equal counts the interval barely depends on the classes having one covariance.
+    energies = (within @ torch.linalg.pinv(within.T @ within, hermitian=True) * within).sum(1)
+    ratio = energies[:m].sum() / (m - 1) / (energies[m:].sum() / (n - 1))
+    unequal = ratio.log().abs() > UNEQUAL * (2 / p * (1 / m + 1 / n)) ** 0.5
+    if (unequal or dataset.unequal_noise) and not 0.9 < m / n < 1.1:
+        return {"no_exact_interval": "the classes differ in their noise"}
     counts = {"absent": m, "present": n, "channels": p}
     record: dict[str, Any] = {
         "bias_corrected": {"squared_snr": squared_snr(observed, within, m + n - 2), **counts}
@@ -48,4 +55,4 @@ def exact_statistics(
         joined = torch.cat([absent, present - known])
         value = squared_snr(known, joined - joined.mean(0), m + n - 1)
         record["known_signal"] = {"squared_snr": value, **counts, "known_signal": True}
-    return record
+    return record | ({"signal_mismatch": True} if dataset.signal_mismatch else {})

@@ -87,6 +87,7 @@ def _fit(name: str, method: Method, context: Context) -> Observer:
     if not isinstance(observer, Observer):
         raise InputError(f"the fit of {name} must return an Observer, not {type(observer)}")
     observer.name, observer.title = name, method.title or name
+    observer.fitted_on = context.task.identity()
     return observer.eval().requires_grad_(False)
 
 

@@ -40,7 +40,7 @@ class Site:
     @functools.cached_property
     def signal(self) -> Tensor:
         """The signal's image: exact where it is known, and else from the training images."""
-        return self.moments.mean_difference(self.location).cpu()
+        return self.moments.signals(None)[self.location].cpu()
 
 
 class LinearMethod(Method):
@@ -122,8 +122,7 @@ class Cho(LinearMethod):
         return settings.cho.internal_noise
 
     def lacks(self, dataset: Dataset, settings: TrainingSettings) -> str | None:
-        absent, *present = dataset.independent(pool := dataset.folds()[0].pool)
-        count = min(absent + min(present), len(set(dataset.group[pool])))
+        count = 2 * dataset.worth(dataset.folds()[0].pool)
         need = IMAGES_A_CHANNEL * getattr(settings.cho, self.family).channels
         return f"needs {need} training images and has {count}" if count < need else None
 

@@ -45,8 +45,10 @@ class Hotelling(Method):
     def fit(self, context: Context) -> Observer:
         observer = HotellingObserver.fit(context.moments.statistics)
         context.logger.picture("ho/templates", grey(observer.templates))
-        context.logger.note(f"ho: SNR {span(observer.snr)}")
-        observer.record = {**context.moments.record, "snr": observer.snr.tolist()}
+        observer.record = context.moments.record
+        if context.moments.source == "exact":  # from samples, the claimed SNR can be far too high
+            context.logger.note(f"ho: SNR {span(observer.snr)}")
+            observer.record["snr"] = observer.snr.tolist()
         return observer
 
 
@@ -95,6 +97,17 @@ def method_of(name: Any) -> Method:
     return OBSERVERS[name.lower()]
 
 
+def check(methods: Iterable[Method], task: Task, settings: TrainingSettings) -> None:
+    """Refuse now what would fail, or mislead, later."""
+    for method in methods:
+        if method.confounded(task):
+            raise InputError(
+                f"the classes differ in their noise far from the signal, which the {method.title} "
+                "would take for signal. Use a linear observer, or add `whole_image=` if it is signal"
+            )
+        method.check(task, settings)
+
+
 def choose(
     names: Iterable[str] | None, task: Task, settings: TrainingSettings
 ) -> tuple[dict[str, Method], list[str]]:
@@ -111,7 +124,6 @@ def choose(
             notes.append(f"Left out unless named among the observers: {reasons}.")
     else:
         chosen = [method for method in OBSERVERS.values() if method.default]
-    for method in chosen:
-        method.check(task, settings)
+    check(chosen, task, settings)
     order = sorted(OBSERVERS, key=lambda name: not (task.finite or OBSERVERS[name].needs_training))
     return {name: OBSERVERS[name] for name in order if OBSERVERS[name] in chosen}, notes

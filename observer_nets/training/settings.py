@@ -24,6 +24,7 @@ class JcqoSettings(Settings):
     tolerance: Positive = 5e-5
     max_iterations: Count = 3000
     samples: Count | None = None
+    validate_channels: bool = True
 
     @model_validator(mode="after")
     def _check(self) -> "JcqoSettings":

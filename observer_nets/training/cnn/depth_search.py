@@ -6,7 +6,7 @@ from typing import Any
 from observer_nets.observers.network import Network
 from observer_nets.training.cnn.families import Family
 from observer_nets.training.cnn.loop import TrainingStage
-from observer_nets.training.cnn.validation import ValidationResult
+from observer_nets.training.validation import ValidationResult
 
 SIGNIFICANT_FALL = 0.01
 DEPTH_SHARE = 0.05  # of the budget, for each depth; one long last stage learns more than many short

@@ -14,8 +14,8 @@ from observer_nets.training.checkpoints import State
 from observer_nets.training.cnn import cuda_graph
 from observer_nets.training.cnn.multi_signal import draw_multi_signal, one_hot, training_loss
 from observer_nets.training.cnn.recovery import Recovery
-from observer_nets.training.cnn.validation import DIVERGED, ValidationResult, ValidationSet
 from observer_nets.training.context import Context
+from observer_nets.training.validation import DIVERGED, ValidationResult, ValidationSet
 
 POINTS_A_CURVE = 4  # validations during one fit, each on this share of the validation images:
 INTERIM_SHARE = 0.1

@@ -17,7 +17,7 @@ from observer_nets.training.settings import TrainingSettings
 
 class Cnn(Method):
     title, default, min_images, distributed = "CNN-IO", True, 1000, True
-    uses_memory = "cnn.batch, cnn.bank or cnn.width"
+    sees_noise, uses_memory = True, "cnn.batch, cnn.bank or cnn.width"
 
     def check(self, task: Task, settings: TrainingSettings) -> None:
         cnn, pixels = settings.cnn, math.prod(task.size)

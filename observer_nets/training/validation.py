@@ -50,8 +50,16 @@ class ValidationSet:
         if self._kept < self.count:
             yield from self.task.batches(self.count, self.seed, "validation", start=self._kept)
 
-    @torch.no_grad()
+    def rate(self, observer: Observer) -> roc.Ratings:
+        return roc.Ratings.from_scores(*(each.numpy() for each in self._scores(observer, 1.0)))
+
     def validate(self, observer: Observer, share: float = 1.0) -> ValidationResult:
+        scores, labels = self._scores(observer, share)
+        ratings = roc.Ratings.from_scores(scores.numpy(), labels.numpy())
+        return ValidationResult(cross_entropy(scores.double(), labels), roc.alroc(ratings).value)
+
+    @torch.no_grad()
+    def _scores(self, observer: Observer, share: float) -> tuple[Tensor, Tensor]:
         """Score the first `share` of the images, but two of each class at least."""
         wanted = max(share * self.count, 2 * (self.task.location_count + 1))
         results, seen = [], 0
@@ -65,5 +73,4 @@ class ValidationSet:
         scores, labels = (torch.cat(parts).cpu() for parts in zip(*results, strict=True))
         if not scores.isfinite().all():
             raise FloatingPointError(DIVERGED)
-        ratings = roc.Ratings.from_scores(scores.numpy(), labels.numpy())
-        return ValidationResult(cross_entropy(scores.double(), labels), roc.alroc(ratings).value)
+        return scores, labels

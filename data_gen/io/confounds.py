@@ -1,0 +1,255 @@
+"""Checking that a dataset's classes differ by a signal at the stated place, and by nothing else.
+
+Two scans also differ in calibration. That is measured beside the signal and taken out, so that no
+observer is credited with it. Any other difference cannot be told from a signal, and is refused.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy.special import chdtri, fdtrc
+from torch import Tensor
+
+from data_gen.axes import offsets
+from data_gen.errors import InputError
+from data_gen.io.dataset import Dataset
+from data_gen.io.image_set import Selection
+from data_gen.moments import mean_differences
+from data_gen.samples import Sample
+from data_gen.shapes import monomials
+from data_gen.signal_estimates import Centre, Fit, MeanDifference, centroid
+
+FALSE_ALARM = 2e-3  # for each kind of calibration
+CLEAR = 16.0  # in χ²: four standard errors
+MATTERS = 0.05  # as a share of the signal's SNR²
+STRUCTURE = 16.0  # times the difference's energy, for the mean image to count as a phantom's
+REMEDY = "or add `whole_image=` if all of it is signal"
+
+
+def remove_confounds(dataset: Dataset, corner: Sequence[int], slices: np.ndarray | None) -> None:
+    """Correct the images, locations and signals in place, with a note on each change.
+
+    `corner` is the region's in the whole image. `slices` has each image's place in its file.
+    """
+    assert isinstance(dataset.images, Selection)
+    truth, locations = torch.from_numpy(dataset.truth), range(dataset.location_count)
+    samples = [
+        Sample(dataset.images, (truth == j).nonzero()[:, 0]) for j in range(len(locations) + 1)
+    ]
+    differences = list(mean_differences(dataset, samples))
+    mean = sum(len(each) * each.mean for each in samples) / len(truth)
+    examined = [
+        _Location(dataset, j, differences[j], _calibrations(differences[j], mean), corner)
+        for j in locations
+    ]
+    if (given := dataset.known_signals) is not None and any(
+        x.contradicts(given[x.index]) for x in examined
+    ):
+        dataset.known_signals, dataset.signal_mismatch = None, True
+        dataset.notes.append(
+            "The images contradict the signal that was given, so it is estimated from them."
+        )
+    if dataset.local:
+        corrections = torch.stack([location.examine(slices) for location in examined])
+        dataset.unequal_noise = _unequal_noise(dataset, samples, differences[0])
+        dataset.images.corrections[1:] = corrections
+
+
+class _Location:
+    def __init__(
+        self,
+        dataset: Dataset,
+        index: int,
+        difference: MeanDifference,
+        calibrations: list[tuple[str, Tensor]],
+        corner: Sequence[int],
+    ) -> None:
+        self.dataset, self.index, self.difference = dataset, index, difference
+        self._calibrations, self._corner = calibrations, corner
+        self.centre: Centre = tuple(dataset.locations[index].tolist())
+
+    def contradicts(self, signal: Tensor) -> bool:
+        """Whether the images clearly show another amplitude or shape."""
+        rest, energy = self.difference.less(signal), _energy(self.difference, signal)
+        beside = self._calibrated(rest, None)[1]
+        amplitude = rest.explained(torch.cat([beside, signal[None]])) - rest.explained(beside)
+        shape = rest.fit(centroid(signal**2), beside).evidence
+        return max(amplitude, shape - CLEAR / 2) > max(CLEAR, MATTERS * energy)
+
+    def examine(self, slices: np.ndarray | None) -> Tensor:
+        """The calibration to take from this class. Moves the centre if the signal is beside it."""
+        difference, given = self.difference, self.dataset.known_signals
+        if given is None:
+            self._follow_signal()
+            names, beside = self._calibrated(difference, self.centre)
+            fit = difference.fit(self.centre, beside)
+            fit = fit._replace(image=fit.image * (fit.evidence > CLEAR / 2))
+        else:
+            if math.dist(centre := centroid(given[self.index] ** 2), self.centre) > 0.75:
+                self._move(centre)
+            names, beside = self._calibrated(difference.less(given[self.index]), None)
+            fit = Fit(given[self.index], 0, 0)
+        rest = difference.less(fit.image)
+        correction, energy = rest.part_along(beside), _energy(difference, fit.image)
+        peak = rest.less(correction).peak()
+        near = given is None and energy > CLEAR and difference.is_near(peak, self.centre, fit.width)
+        if (
+            not near
+            and peak.z > difference.threshold
+            and peak.z**2 > MATTERS * energy
+            and self._confirms(peak.template, fit.image + correction)
+        ):
+            self._refuse(peak.centre)
+        if "curved shading" in names and energy < CLEAR:
+            raise InputError(
+                f"the classes differ only by a broad shading. Choose a larger `roi=`, {REMEDY}"
+            )
+        if names:
+            self._note(
+                f"The classes also differ by {' and '.join(dict.fromkeys(names))}, of up to "
+                f"{correction.abs().max():.2g}. That is not taken for signal, and was removed."
+            )
+        if slices is not None and energy > CLEAR:
+            self._refuse_volumes(difference.noise.solve(fit.image[None]), slices)
+        return correction
+
+    def _calibrated(
+        self, difference: MeanDifference, centre: Centre | None
+    ) -> tuple[list[str], Tensor]:
+        """The kinds of calibration that are clear, one by one, beside any signal at a centre."""
+
+        def evidence(beside: Tensor) -> float:
+            signal = difference.fit(centre, beside).evidence if centre else 0
+            return difference.explained(beside) + max(0, signal)
+
+        names, beside, left = [], difference.raw[None][:0], list(self._calibrations)
+        while left:
+            base = evidence(beside)
+            gains = [
+                evidence(torch.cat([beside, x])) - base - chdtri(len(x), FALSE_ALARM)
+                for _, x in left
+            ]
+            if max(gains) <= 0:
+                break
+            name, images = left.pop(int(np.argmax(gains)))
+            names, beside = [*names, name], torch.cat([beside, images])
+        return names, beside
+
+    def _follow_signal(self) -> None:
+        """Move the centre to a round signal that is clearly off it, unless that is far."""
+        difference, beside = self.difference, torch.cat([x for _, x in self._calibrations])
+        here = difference.fit(self.centre, beside, only_round=True)
+        peak = difference.less(difference.less(here.image).part_along(beside)).peak()
+        if peak.z > difference.threshold and math.dist(peak.centre, self.centre) > 0.25:
+            there = difference.fit(peak.centre, beside, only_round=True)
+            gain = there.evidence - here.evidence
+            if gain > max(CLEAR, MATTERS * _energy(difference, there.image)):
+                if difference.is_near(peak, self.centre, 0):
+                    self._move(peak.centre)
+                elif self._confirms(peak.template, difference.less(there.image).part_along(beside)):
+                    self._refuse(peak.centre)
+
+    def _refuse(self, place: Centre) -> None:
+        raise InputError(
+            f"the classes differ at {self._place(place)}, and the signal is expected at "
+            f"{self._place(self.centre)}. If that is the signal, give its row and column, from 0, "
+            "with `centre=`, `roi=` or `locations=`. If not, choose a `roi=` that leaves it out, "
+            f"or declare `groups=` if the images come from a few scans; {REMEDY}"
+        )
+
+    def _move(self, centre: Centre) -> None:
+        self._note(
+            f"The signal is at {self._place(centre)}, not {self._place(self.centre)}, so the observers look there."
+        )
+        self.dataset.locations[self.index] = self.centre = centre
+
+    def _confirms(self, template: Tensor, explained: Tensor) -> bool:
+        """Whether the images' own scatter along a template bears out what the model claims."""
+        dataset, flat = self.dataset, template.flatten()
+        outputs, means, variance = Sample(dataset.images).project(flat[None])[:, 0].numpy(), [], 0.0
+        for label in (0, self.index + 1):
+            own, groups = outputs[dataset.truth == label], dataset.group[dataset.truth == label]
+            sums = np.bincount(np.unique(groups, return_inverse=True)[1], own - own.mean())
+            means.append(own.mean())
+            variance += len(sums) * sums.var(ddof=1) / len(own) ** 2
+        return (means[1] - means[0] - float(flat @ explained.flatten())) ** 2 > CLEAR * variance
+
+    def _refuse_volumes(self, template: Tensor, slices: np.ndarray) -> None:
+        outputs, truth = (
+            Sample(self.dataset.images).project(template.flatten(1))[:, 0].numpy(),
+            self.dataset.truth,
+        )
+        own, at = (
+            outputs[truth == self.index + 1] - outputs[truth == 0].mean(),
+            slices[truth == self.index + 1],
+        )
+        counts = np.bincount(at)
+        means, used = np.bincount(at, own) / counts.clip(1), np.count_nonzero(counts)
+        if not 1 < used <= len(own) / 3:
+            return
+        ratio = (counts @ (means - own.mean()) ** 2 / (used - 1)) / (
+            np.square(own - means[at]).sum() / (len(own) - used) + 1e-300
+        )
+        if (
+            fdtrc(used - 1, len(own) - used, ratio) < 1e-4
+            and means[counts > 0].min() < means.max() / 2
+        ):
+            raise InputError(
+                f"the signal keeps to the same few slices of every file, about slice {means.argmax() + 1}, so each file is a volume and its slices are not cases. Volumes are not supported: save that slice of each"
+            )
+
+    def _note(self, text: str) -> None:
+        several = self.dataset.location_count > 1
+        self.dataset.notes.append(f"Location {self.index + 1}: {text}" if several else text)
+
+    def _place(self, centre: Centre) -> str:
+        return (
+            "["
+            + ", ".join(f"{round(x + n, 1):g}" for x, n in zip(centre, self._corner, strict=True))
+            + "]"
+        )
+
+
+def _calibrations(difference: MeanDifference, mean: Tensor) -> list[tuple[str, Tensor]]:
+    """The ways in which two scans of one object differ, each as the images that span it."""
+    size, noise = mean.shape, difference.noise
+    terms, ends = monomials(offsets(size, [(n - 1) / 2 for n in size]) / max(size), 2)
+    found = [
+        ("an offset", terms[:1]),
+        ("shading", terms[1 : ends[1]]),
+        ("curved shading", terms[ends[1] :]),
+    ]
+    structure = (mean - mean.mean())[None]
+    if (
+        min(size) > 2
+        and (noise.coefficients(structure) ** 2 / noise.power.flatten()).sum()
+        > STRUCTURE * (noise.coefficients(difference.raw[None]) ** 2 / noise.power.flatten()).sum()
+    ):
+        found += [("a gain", mean[None]), ("a shift", torch.stack(torch.gradient(mean)))]
+    if len(noise.directions):
+        found.append(("drift", noise.images(noise.directions[:6] * noise.power.flatten().sqrt())))
+    return found
+
+
+def _energy(difference: MeanDifference, image: Tensor) -> float:
+    return difference.whitened(image[None]).square().sum().item()
+
+
+def _unequal_noise(dataset: Dataset, samples: list[Sample], difference: MeanDifference) -> bool:
+    """Whether the noise far from every location tells the classes apart."""
+    distances = torch.stack(
+        [offsets(dataset.size, at).norm(dim=0) for at in dataset.locations]
+    ).amin(0)
+    far, noise, energies = distances >= distances.median(), difference.noise, []
+    for sample in samples[:2]:
+        deviations = sample.some_deviations().double()
+        whitened = noise.images(noise.whiten(noise.coefficients(deviations)))
+        energies.append(whitened[:, far].square().mean(1) * len(whitened) / (len(whitened) - 1))
+    gap, variance = (
+        (energies[1].mean() - energies[0].mean()) ** 2,
+        sum(x.var() for x in energies) / 2,
+    )
+    error = dataset.design_effect * sum(x.var() / len(x) for x in energies)
+    return bool(gap > max(1.5 * CLEAR * error, MATTERS * variance))

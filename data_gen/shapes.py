@@ -1,0 +1,68 @@
+"""The shapes by which a local signal is described, about a centre."""
+
+import functools
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_gen.axes import Size, offsets
+from data_gen.spectrum import transform
+
+MAX_DEGREE = 4
+
+
+class Family(NamedTuple):
+    """Series of shapes at several widths. The first few terms of a series make a model."""
+
+    coefficients: Tensor  # [series, terms, pixels]
+    widths: list[float]  # as a Gaussian's standard deviation
+    sizes: list[int]  # the numbers of terms to try
+    is_round: bool
+
+
+@functools.lru_cache(maxsize=2)
+def shapes(size: Size, centre: tuple[float, ...], periodic: bool) -> list[Family]:
+    """Gaussians and blurred discs; Laguerre-Gauss series; and polynomials under a Gaussian."""
+    around, side = offsets(size, centre), max(size)
+    radii = around.norm(dim=0)
+
+    def gaussian(width: float) -> Tensor:
+        return (-0.5 * (radii / width) ** 2).clamp(min=-200).exp()
+
+    def family(series: list[tuple[float, Tensor]], sizes: list[int], is_round: bool) -> Family:
+        stacked = torch.stack([transform(terms, periodic).flatten(1) for _, terms in series])
+        return Family(stacked, [width for width, _ in series], sizes, is_round)
+
+    discs = itertools.product(_steps(1.2, 0.42 * side, 1.2), (0.4, 1.1))
+    single = [(0.6 * r, torch.special.ndtr((r - radii) / blur)[None]) for r, blur in discs]
+    single += [(width, gaussian(width)[None]) for width in _steps(0.4, side / 4, 1.22)]
+    radial, general = [], []
+    for width in _steps(0.6, side / 7, 1.45):
+        radial.append(
+            (width, monomials((radii[None] / width) ** 2, MAX_DEGREE)[0] * gaussian(width))
+        )
+    for width in _steps(1.0, side / 7, 1.7):
+        terms, counts = monomials(around / width, MAX_DEGREE)
+        general.append((width, terms * gaussian(width)))
+    return [
+        family(single, [1], True),
+        family(radial, [*range(2, MAX_DEGREE + 2)], True),
+        family(general, counts[1:], False),
+    ]
+
+
+def monomials(coordinates: Tensor, degree: int) -> tuple[Tensor, list[int]]:
+    """All products of coordinates by rising degree, and how many there are up to each degree."""
+    by_degree = [
+        list(itertools.combinations_with_replacement(range(len(coordinates)), n))
+        for n in range(degree + 1)
+    ]
+    products = [coordinates[list(axes)].prod(0) for each in by_degree for axes in each]
+    return torch.stack(products), np.cumsum([len(each) for each in by_degree]).tolist()
+
+
+def _steps(first: float, last: float, ratio: float) -> list[float]:
+    return [first * ratio**n for n in range(1 + int(np.log(max(1, last / first)) / np.log(ratio)))]
