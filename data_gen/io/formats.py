@@ -1,28 +1,19 @@
 """Each image format, opened by its usual library, which is imported only when it is needed."""
 
 import functools
-import logging
+import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from data_gen.errors import InputError
-
-Index = tuple[slice, ...]
-
-
-class LazyArray(NamedTuple):
-    """An array in a file. No file stays open between reads."""
-
-    shape: tuple[int, ...]
-    read: Callable[[Index], np.ndarray]
-    axis: int | None = 0  # the one that counts the images, if the format has a custom
-    mapped: bool = False  # whether reading costs no more than keeping a copy
+from data_gen.io.geometry import Geometry
+from data_gen.io.lazy_array import Index, LazyArray, grey
 
 
 def _npy(path: Path, name: str | None) -> LazyArray:
@@ -62,14 +53,34 @@ def _hdf5(path: Path, name: str | None) -> LazyArray:
     import h5py
 
     shapes: dict[str, tuple[int, ...]] = {}
+    lost: dict[str, str] = {}  # for each name, the file that it needs and that is not there
+    seen = set()
 
     def note(key: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and not key.startswith("#"):  # MATLAB's own begin so
+        if key.startswith("#") or item in seen:  # MATLAB's own begin so
+            return
+        seen.add(item)
+        if isinstance(item, h5py.Dataset):
             shapes[key] = item.shape
+            for source in item.virtual_sources() if item.is_virtual else ():
+                if not Path(item.file.filename).parent.joinpath(source.file_name).exists():
+                    lost[key] = source.file_name  # it would be read as zeros
+        for child in item if isinstance(item, h5py.Group) else ():
+            if (found := item.get(child)) is not None:
+                note(f"{key}/{child}".lstrip("/"), found)
+            elif isinstance(link := item.get(child, getlink=True), h5py.ExternalLink):
+                lost[f"{key}/{child}".lstrip("/")] = link.filename
 
+    name = name and name.strip("/")
     with h5py.File(path, "r", locking=False) as file:
-        file.visititems(note)
-    chosen = _choose(path, name and name.strip("/"), shapes)
+        if name and isinstance(file.get(name), h5py.Dataset):  # it may be a second name
+            note(name, file[name])
+        note("", file)
+        seen.clear()
+    for key, target in lost.items():
+        if not name or f"{name}/".startswith(f"{key}/"):
+            raise InputError(f"{path}:{key} is kept in {target}, which is missing or lacks it")
+    chosen = _choose(path, name, shapes)
 
     def read(index: Index) -> np.ndarray:
         with h5py.File(path, "r", locking=False) as file:
@@ -83,69 +94,67 @@ def _matlab(path: Path, name: str | None) -> LazyArray:
     import h5py
     from scipy import io
 
+    name = name and name.replace(".", "/")
     if h5py.is_hdf5(path):
         stored = _hdf5(path, name)
         return LazyArray(stored.shape[::-1], lambda index: stored.read(index[::-1]).T, None)
-    shapes = {key: shape for key, shape, _ in io.whosmat(path)}
+
+    def arrays(variable: str) -> dict[str, np.ndarray]:
+        return _matlab_arrays(path, variable, path.stat().st_mtime_ns)
+
+    listed = io.whosmat(path)
+    shapes = {key: shape for key, shape, kind in listed if kind not in ("struct", "cell")}
+    nested = [key for key, _, _ in listed if key not in shapes]
+    if name not in shapes and (name or len(_images(shapes)) != 1):  # these must be read to be seen
+        wanted = [key for key in nested if key == (name or "").partition("/")[0]] or nested
+        shapes |= {key: array.shape for each in wanted for key, array in arrays(each).items()}
     chosen = _choose(path, name, shapes)
     return LazyArray(
-        shapes[chosen],
-        lambda index: _matlab_array(path, chosen, path.stat().st_mtime_ns)[index],
-        None,
+        shapes[chosen], lambda index: arrays(chosen.split("/")[0])[chosen][index], None
     )
 
 
 @functools.lru_cache(maxsize=1)
-def _matlab_array(path: Path, name: str, _modified: int) -> np.ndarray:
-    """Before version 7.3 an array can only be read whole, and is below 2 GB."""
+def _matlab_arrays(path: Path, variable: str, _modified: int) -> dict[str, np.ndarray]:
+    """Before version 7.3 a variable can only be read whole, and is below 2 GB."""
     from scipy import io
 
-    return io.loadmat(path, variable_names=[name])[name]
+    def within(key: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+        if not isinstance(value, np.ndarray | np.void):
+            return
+        if not value.dtype.hasobject:
+            yield key, np.asarray(value)
+        elif isinstance(value, np.void):
+            for field in value.dtype.names or ():
+                yield from within(f"{key}/{field}", value[field])
+        else:  # cells and arrays of structs are numbered as in MATLAB
+            for number, item in enumerate(value.ravel("F"), 1):
+                yield from within(f"{key}/{number}" if value.size > 1 else key, item)
+
+    return dict(within(variable, io.loadmat(path, variable_names=[variable])[variable]))
 
 
 def _tiff(path: Path, name: str | None) -> LazyArray:
-    import tifffile
+    from data_gen.io.tiff import open_tiff
 
-    def refuse(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR or "invalid" in record.getMessage():
-            raise ValueError(record.getMessage())  # it would go on with the pages that it found
-        return False
-
-    tifffile.logger().addFilter(refuse)
-    try:
-        with tifffile.TiffFile(path) as file:
-            series, first = file.series, file.pages.first
-            shapes = {each.keyframe.shape for each in series}
-            if first.samplesperpixel > 1 or first.photometric == tifffile.PHOTOMETRIC.PALETTE:
-                raise _colour(path)
-            if len(shapes) > 1:
-                raise InputError(f"{path} holds images of different sizes")
-            shape = series[0].shape if len(series) == 1 else (len(file.pages), *first.shape)
-            contiguous = len(series) == 1 and series[0].dataoffset is not None
-    finally:
-        tifffile.logger().removeFilter(refuse)
-    if contiguous:
-        return LazyArray(shape, lambda index: tifffile.memmap(path, mode="r")[index])
-
-    def read(index: Index) -> np.ndarray:
-        pages = np.arange(np.prod(shape[:-2], dtype=int)).reshape(shape[:-2])[index[:-2]]
-        images = tifffile.imread(path, key=pages.ravel().tolist())
-        return images.reshape(*pages.shape, *shape[-2:])[..., index[-2], index[-1]]
-
-    return LazyArray(shape, read)
+    return open_tiff(path, name)
 
 
 def _png(path: Path, name: str | None) -> LazyArray:
     from PIL import Image
 
     with Image.open(path, formats=["PNG"]) as image:
-        if image.mode == "P" or len(image.getbands()) > 1:
-            raise _colour(path)
-        shape = image.size[::-1]
+        shape, plain = image.size[::-1], image.mode != "P" and len(image.getbands()) == 1
+        if getattr(image, "is_animated", False):
+            raise InputError(f"{path} is an animation: save its frames as files, or as a TIFF")
 
     def read(index: Index) -> np.ndarray:
-        with Image.open(path, formats=["PNG"]) as image:
-            return np.asarray(image)[index]
+        if plain:
+            with Image.open(path, formats=["PNG"]) as image:
+                return np.asarray(image)[index]
+        import imagecodecs  # Pillow would keep only 8 of 16 bits
+
+        return grey(imagecodecs.png_decode(path.read_bytes()), path)[index]
 
     return LazyArray(shape, read)
 
@@ -157,17 +166,24 @@ def _metaimage(path: Path, name: str | None) -> LazyArray:
     reader.SetImageIO("MetaImageIO")
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
-    if reader.GetNumberOfComponents() > 1:
-        raise _colour(path)
     shape = reader.GetSize()[::-1]
+    with path.open("rb") as file:  # the library makes up what the header does not say
+        header = file.read(2**16).partition(b"ElementDataFile")[0]
+    matrix = np.eye(max(3, len(shape)))
+    matrix[: len(shape), : len(shape)] = np.reshape(reader.GetDirection(), (len(shape), -1))
+    geometry = _geometry(
+        reader.GetSpacing() if re.search(rb"Element(Spacing|Size)\b", header) else (),
+        matrix if re.search(rb"\b(TransformMatrix|Orientation|Rotation)\b", header) else None,
+    )
 
     def read(index: Index) -> np.ndarray:
         spans = [range(n)[part] for n, part in zip(shape, index, strict=True)][::-1]
         reader.SetExtractIndex([span.start for span in spans])
         reader.SetExtractSize([len(span) for span in spans])
-        return SimpleITK.GetArrayFromImage(reader.Execute())
+        values = SimpleITK.GetArrayFromImage(reader.Execute())
+        return grey(values, path) if reader.GetNumberOfComponents() > 1 else values
 
-    return LazyArray(shape, read)
+    return LazyArray(shape, read, geometry=geometry)
 
 
 def _nifti(path: Path, name: str | None) -> LazyArray:
@@ -175,41 +191,39 @@ def _nifti(path: Path, name: str | None) -> LazyArray:
     import nibabel
 
     image: Any = nibabel.load(path, mmap="r")
-    if image.get_data_dtype().names:
-        raise _colour(path)
-    return LazyArray(
-        image.shape[::-1], lambda index: image.dataobj[index[::-1]].T, max(0, image.ndim - 3)
+    header = image.header
+    placed = header["sform_code"] or header["qform_code"]
+    unit = {1: 1e3, 3: 1e-3}.get(header["xyzt_units"] % 8, 1)  # metres and microns, in mm
+    spacing = [unit * float(each) for each in header.get_zooms()[:3]]
+    geometry = _geometry(
+        spacing if placed or set(spacing) != {1} else (),
+        image.affine * [[-1], [-1], [1], [1]] if placed else None,  # from RAS
+    )
+
+    def read(index: Index) -> np.ndarray:
+        values = image.dataobj[index[::-1]].T
+        if channels := values.dtype.names:
+            return grey(np.stack([values[each] for each in channels], -1), path)
+        return values
+
+    return LazyArray(image.shape[::-1], read, max(0, image.ndim - 3), geometry=geometry)
+
+
+def _geometry(spacing: Sequence[float], matrix: np.ndarray | None) -> Geometry:
+    """From a header that lists the fastest axis first, with a column of the matrix for each."""
+    steps = () if matrix is None else matrix[:3, :3].T
+    return Geometry(
+        {-at: mm for at, mm in enumerate(spacing[:3], 1)},
+        {-at: list(way / np.linalg.norm(way)) for at, way in enumerate(steps, 1) if way.any()},
     )
 
 
-def _dicom(path: Path, name: str | None) -> LazyArray:
-    from pydicom import dcmread, pixels
-
-    header = dcmread(path, stop_before_pixels=True)
-    if not header.PhotometricInterpretation.startswith("MONOCHROME"):
-        raise _colour(path)
-    count = int(header.get("NumberOfFrames") or 1)
-
-    def rescale(frame: int) -> Any:
-        """An enhanced file keeps the slope for each frame, or once for all of them."""
-        groups = [
-            *header.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1],
-            *header.get("SharedFunctionalGroupsSequence", []),
-        ]
-        found = (each for g in groups for each in g.get("PixelValueTransformationSequence", []))
-        return next(found, header)
-
-    def read(index: Index) -> np.ndarray:
-        frames = range(count)[index[0]]
-        stored = zip(frames, pixels.iter_pixels(path, indices=frames), strict=True)
-        images = [pixels.apply_modality_lut(image, rescale(frame)) for frame, image in stored]
-        return np.stack(images)[:, index[1], index[2]]
-
-    return LazyArray((count, header.Rows, header.Columns), read)
+def _images(shapes: Mapping[str, Sequence[int]]) -> list[str]:
+    return [key for key, shape in shapes.items() if sum(n > 1 for n in shape or ()) >= 2]
 
 
 def _choose(path: Path, name: str | None, shapes: Mapping[str, Sequence[int]]) -> str:
-    arrays = [key for key, shape in shapes.items() if sum(n > 1 for n in shape or ()) >= 2]
+    arrays = _images(shapes)
     if name in arrays or (name is None and len(arrays) == 1):
         return name or arrays[0]
     if not arrays:
@@ -218,12 +232,9 @@ def _choose(path: Path, name: str | None, shapes: Mapping[str, Sequence[int]]) -
     raise InputError(f"{path} holds {listed}: name one, as in {path}:{arrays[0]}")
 
 
-def _colour(path: Path) -> InputError:
-    return InputError(f"{path} holds colour images; convert them to one value a pixel")
-
-
 Opener = Callable[[Path, str | None], LazyArray]
-FORMATS: dict[str, Opener] = {
+DICOM = "DICOM"  # which has no opener, since its files are opened together
+FORMATS: dict[str, Opener | str] = {
     ".npy": _npy,
     ".npz": _npz,
     ".h5": _hdf5,
@@ -237,12 +248,13 @@ FORMATS: dict[str, Opener] = {
     ".mha": _metaimage,
     ".nii": _nifti,
     ".nii.gz": _nifti,
-    ".dcm": _dicom,
-    ".ima": _dicom,
+    ".dcm": DICOM,
+    ".ima": DICOM,
 }
+NAMELESS = (_npy, _png, _metaimage, _nifti)  # whose files hold one array
 
 
-def opener_of(path: Path) -> Opener | None:
+def opener_of(path: Path) -> Opener | str | None:
     """By the file's suffix. DICOM files often have none, and are known by their preamble."""
     for suffix, opener in FORMATS.items():
         if path.name.lower().endswith(suffix):
@@ -250,4 +262,4 @@ def opener_of(path: Path) -> Opener | None:
     with path.open("rb") as file:
         start = file.read(132)
     lost = not start and not path.suffix.strip(".0123456789")  # empty, and not to be skipped
-    return _dicom if (lost or start[128:] == b"DICM") and path.name != "DICOMDIR" else None
+    return DICOM if lost or start[128:] == b"DICM" else None

@@ -1,20 +1,21 @@
 """A file, a folder, a glob or an array, as one numbered sequence of images."""
 
-import contextlib
 import glob
 import hashlib
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from data_gen.errors import InputError
-from data_gen.io.formats import FORMATS, LazyArray, opener_of
+from data_gen.io.formats import FORMATS, NAMELESS, Opener, opener_of
+from data_gen.io.geometry import agreed
+from data_gen.io.lazy_array import Index, LazyArray, grey, reading
 
 Window = tuple[slice, slice]
 WHOLE = slice(None)
+DATA_SUFFIXES = (".raw", ".zraw")  # of files that a MetaImage header names
 
 
 class Part(NamedTuple):
@@ -34,7 +35,7 @@ class Part(NamedTuple):
 
     def read(self, images: slice, window: Window) -> np.ndarray:
         parts = dict(zip(self.axes, (images, *window), strict=True))
-        with _reading(self.path):
+        with reading(self.path):
             values = self.lazy.read(tuple(parts.get(a, WHOLE) for a in range(len(self.lazy.shape))))
         if values.dtype.kind not in "biuf":
             raise InputError(f"{self.path} holds {values.dtype} values, not real numbers")
@@ -44,22 +45,31 @@ class Part(NamedTuple):
 
 
 class Stack:
+    """Images from files or an array. `notes` say what was read and left out, and name no path."""
+
     def __init__(self, source: str | np.ndarray, axis: int | None = None, name: str = "") -> None:
-        """SOURCE:NAME picks an array in files that hold several. Files go in the natural order of
-        their names, so that 2 comes before 10. Messages call an array by `name`."""
+        """SOURCE:NAME picks an array or a series where there are several. DICOM files go by their
+        headers, and others in the natural order of their names, so that 2 comes before 10.
+        Messages call an array by `name`."""
         self.in_memory = not isinstance(source, str)
+        self.notes: list[str] = []
         if isinstance(source, str):
-            self.source, (paths, self.array) = source, _find(source)
-            self.parts = [_open(path, self.array, axis) for path in paths]
+            self.source, (place, files, self.array) = source, _find(source)
+            arrays, self.notes = _open(place, files, self.array)
         else:
-            path, lazy = Path(name), LazyArray(source.shape, source.__getitem__, mapped=True)
-            self.source, self.parts = name, [Part(path, lazy, _axes(path, lazy, axis))]
+            self.source = name
+            arrays = {Path(name): LazyArray(source.shape, source.__getitem__, mapped=True)}
+        self.parts = [_part(path, lazy, axis) for path, lazy in arrays.items()]
         self.size, self._starts = (
             self.parts[0].size,
             np.cumsum([0, *(p.length for p in self.parts)]),
         )
         for part in self.parts:
             self.require_size(part.size, part.path)
+        self.geometry = agreed(
+            (p.path, p.lazy.geometry.along(p.axes, len(p.lazy.shape))) for p in self.parts
+        )
+        self.notes += self.geometry.notes()
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -77,6 +87,11 @@ class Stack:
                 f"{other} has images of {size[0]}×{size[1]} pixels, but {self.parts[0].path} has "
                 f"{self.size[0]}×{self.size[1]}"
             )
+
+    def require_alike(self, other: "Stack") -> None:
+        """Refuse another size, or another spacing, orientation or polarity where both give one."""
+        self.require_size(other.size, other.parts[0].path)
+        agreed((stack.source, stack.geometry) for stack in (self, other))
 
     def read(self, start: int, stop: int, window: Window = (WHOLE, WHOLE)) -> np.ndarray:
         """In the files' own type. It may be a read-only view of the file."""
@@ -98,26 +113,39 @@ class Stack:
         return f"{self.parts[at].path}{number}"
 
 
-def _find(source: str) -> tuple[list[Path], str | None]:
-    place, colon, name = source.rpartition(":")
-    for pattern, array in [(source, None), *([(place, name)] if colon and place else [])]:
-        path = Path(pattern).expanduser()
+def _find(source: str) -> tuple[str, dict[Path, Opener | str | None], str | None]:
+    """The SOURCE of SOURCE:NAME, its files with their openers, and the NAME, which may have a :."""
+    colons = [at for at in range(len(source) - 1, 0, -1) if source[at] == ":"]
+    for place, name in [(source, None), *((source[:at], source[at + 1 :]) for at in colons)]:
+        path = Path(place).expanduser()
         if path.is_file():
-            return [path], array
-        matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+            return place, {path: opener_of(path)}, name
         inside = (
-            each for found in matches for each in (found.iterdir() if found.is_dir() else [found])
+            each
+            for found in ([path] if path.is_dir() else _matches(path))
+            for each in (found.iterdir() if found.is_dir() else [found])
         )
         files = {each for each in inside if each.is_file() and not each.name.startswith(".")}
-        if openers := {each: opener for each in files if (opener := opener_of(each))}:
-            examples = {opener: each for each, opener in sorted(openers.items(), reverse=True)}
-            if len(examples) > 1:
-                listed = " and ".join(each.name for each in examples.values())
-                raise InputError(
-                    f"{pattern} holds several formats, as in {listed}: choose one with a glob"
-                )
-            return sorted(openers, key=_natural_order), array
+        openers = {each: opener_of(each) for each in sorted(files, key=_natural_order)}
+        if any(openers.values()):
+            return place, openers, name
     raise InputError(f"{source}: there is no such file, and no image file in or matching it")
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """As a glob, but brackets stand for themselves wherever a name has them."""
+    found = [Path(pattern.anchor)]
+    for piece in pattern.parts[bool(pattern.anchor) :]:
+        for form in dict.fromkeys([piece.replace("[", "[[]"), piece]):
+            matches = [
+                folder / name
+                for folder in found
+                for name in glob.glob(form, root_dir=folder, recursive=True)  # noqa: PTH207
+            ]
+            if matches:
+                break
+        found = [*found, *matches] if piece == "**" else matches
+    return found
 
 
 def _natural_order(path: Path) -> tuple[list[int | str], Path]:
@@ -125,14 +153,48 @@ def _natural_order(path: Path) -> tuple[list[int | str], Path]:
     return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], path
 
 
-def _open(path: Path, array: str | None, axis: int | None) -> Part:
-    if not path.stat().st_size:
-        raise InputError(f"{path} is empty")
-    opener = opener_of(path)
-    if not opener:
-        raise InputError(f"{path} is not in a known format: {' '.join(FORMATS)}")
-    with _reading(path):
-        lazy = opener(path, array)
+def _open(
+    place: str, files: dict[Path, Opener | str | None], name: str | None
+) -> tuple[dict[Path, LazyArray], list[str]]:
+    known = {path: opener for path, opener in files.items() if opener}
+    examples = {opener: path for path, opener in reversed(known.items())}
+    for path in known or files:
+        if not path.stat().st_size and path.name.lower() != "dicomdir":
+            raise InputError(f"{path} is empty")
+    if not examples:
+        raise InputError(f"{place} is not in a known format: {' '.join(FORMATS)}")
+    if len(examples) > 1:
+        listed = " and ".join(each.name for each in examples.values())
+        raise InputError(f"{place} holds several formats, as in {listed}: choose one with a glob")
+    (opener,) = examples
+    if name and opener in NAMELESS:
+        raise InputError(f"{place} has no named arrays or series, so leave out :{name}")
+    arrays, notes = dict[Path, LazyArray](), list[str]()
+    if isinstance(opener, str):
+        from data_gen.io.dicom import open_dicom
+
+        arrays, notes = open_dicom(place, list(known), name)
+    else:
+        for path in known:
+            with reading(path):
+                arrays[path] = opener(path, name)
+    if others := sum(p not in known and p.suffix.lower() not in DATA_SUFFIXES for p in files):
+        notes.append(f"Left out: {others:,} × file in no known image format.")
+    return arrays, notes
+
+
+def _part(path: Path, lazy: LazyArray, axis: int | None) -> Part:
+    """An array with a fourth axis of 3 or 4 is read if that holds grey as RGB or RGBA."""
+    long = [a for a, n in enumerate(lazy.shape) if n > 1]
+    short = [a for a in long if lazy.shape[a] in (3, 4)]
+    if len(long) == 4 and short:
+        at, stored = short[-1], lazy.read
+
+        def read(index: Index) -> np.ndarray:
+            return np.expand_dims(grey(np.moveaxis(stored(index), at, -1), path), at)
+
+        shape = (*lazy.shape[:at], 1, *lazy.shape[at + 1 :])
+        lazy = lazy._replace(shape=shape, read=read, mapped=False)
     return Part(path, lazy, _axes(path, lazy, axis))
 
 
@@ -143,14 +205,12 @@ def _axes(path: Path, lazy: LazyArray, axis: int | None) -> tuple[int | None, in
         raise InputError(f"{holds}, which has no two-dimensional image")
     if len(long) == 2:
         return None, long[0], long[1]
-    colour = len(long) == 4 and {3, 4} & set(shape)
-    if colour or (
-        axis is None and shape[long[-1]] in (3, 4) and min(shape[a] for a in long[:2]) > 4
-    ):
-        hint = "" if colour else ", or give `axis=`"
-        raise InputError(f"{holds}, which looks like colour: convert it to one value a pixel{hint}")
     if len(long) > 3:
         raise InputError(f"{holds}, and a stack of images has three axes")
+    if axis is None and shape[long[-1]] in (3, 4) and min(shape[a] for a in long[:2]) > 4:
+        raise InputError(
+            f"{holds}, which looks like colour: convert it to one value a pixel, or give `axis=`"
+        )
     first, second, third = (shape[a] for a in long)
     if axis is None and (lazy.axis not in long or first == second != third):
         raise InputError(f"{holds}: say with `axis=` which axis counts the images, from 0")
@@ -159,15 +219,3 @@ def _axes(path: Path, lazy: LazyArray, axis: int | None) -> tuple[int | None, in
         raise InputError(f"{holds}, so `axis=` must be one of {', '.join(map(str, long))}")
     rows, columns = (a for a in long if a != counting)
     return counting, rows, columns
-
-
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    """The libraries raise errors of every kind for a damaged file."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        reason = str(error).strip().splitlines()[-1:] or [type(error).__name__]
-        raise InputError(f"{path} is truncated, damaged or unreadable: {reason[0]}") from None
