@@ -1,5 +1,6 @@
 """Tables that say something of each image: where its signal is, or which group it is in."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,9 +9,14 @@ import polars as pl
 
 from data_gen.errors import InputError, require
 from data_gen.io.stack import Stack
-from data_gen.io.tables import Table
+from data_gen.io.tables import Table, plain
 
 CLASSES = {"absent": 0, "0": 0, "present": 1, "1": 1}
+# Words of a header that would say which image a row is for, or whether it has a signal.
+SELECTING = re.compile(
+    r"slice|frame|plane|depth|series|volume|instance|echo|class|truth|label|present|absent"
+    r"|(?<![a-z])(z|k|t|time|(coord|pos|centre|center)z|z(coord|pos|index))(?![a-z])"
+)
 
 
 def read_locations(source: str | np.ndarray, present: Stack) -> np.ndarray:
@@ -21,6 +27,7 @@ def read_locations(source: str | np.ndarray, present: Stack) -> np.ndarray:
         require(fits, "locations", expected, source.shape)
         return source.astype(float)
     table = Table(Path(source), ("image", "row", "column"))
+    _account_for_unused(table, "locations", [present])
     at = np.stack([table.numbers(name).to_numpy() for name in ("row", "column")], axis=1)
     outside = pl.Series(((at < -0.5) | (at + 0.5 >= present.size)).any(axis=1))
     table.refuse(outside, lambda row: f"[{row['row']}, {row['column']}] is outside the image")
@@ -35,6 +42,7 @@ def read_groups(source: str | np.ndarray, stacks: Sequence[Stack]) -> np.ndarray
         require(source.shape == (count,), "groups", expected, source.shape)
         return np.unique(source.astype(str), return_inverse=True)[1]
     table = Table(Path(source), ("image", "group"), ("class",))
+    _account_for_unused(table, "groups", stacks)
     groups = table.texts("group").str.to_lowercase().rank("dense").to_numpy()
     chosen = [pl.Series(np.ones(len(groups), bool))] * len(stacks)
     if "class" in table:
@@ -47,15 +55,32 @@ def read_groups(source: str | np.ndarray, stacks: Sequence[Stack]) -> np.ndarray
     return np.concatenate([groups[_rows_of_images(table, stack, own)] for stack, own in pairs])
 
 
+def _account_for_unused(table: Table, subject: str, stacks: Sequence[Stack]) -> None:
+    """Refuse a column that could change the answer, and name others in the last stack's notes."""
+    numbered = not table.texts("image").cast(pl.Float64, strict=False).has_nulls()
+    single = numbered or all(len(stack) == len(stack.parts) for stack in stacks)
+    for name, cells in table.unused.items():
+        if SELECTING.search(name) and not (single and cells.n_unique() == 1):
+            raise InputError(
+                f"{table.path}: the column `{name}` could change the {subject}, and is not read. "
+                "Give each image one row, with its number from 1 in `image`, and remove that column"
+            )
+    if table.unused:
+        listed = ", ".join(table.unused)
+        stacks[-1].notes.append(f"The table of {subject} has columns that are not used: {listed}.")
+
+
 def _rows_of_images(table: Table, stack: Stack, chosen: pl.Series) -> np.ndarray:
     """Among the chosen rows, that of each image. `image` is its number from 1, or its file."""
     texts, numbers = table.texts("image"), np.arange(len(stack))
-    by_number = not texts.cast(pl.Float64, strict=False).has_nulls()
-    if by_number:
+    files = plain(pl.Series([part.path.name for part in stack.parts])).str.to_lowercase()
+    names = {name: at for at, name in enumerate(files)}
+    # DICOM files may be called 1, 2, 3, and be in another order.
+    named = len(names) == len(stack) and set(texts.filter(chosen)) == set(names)
+    if not named and not texts.cast(pl.Float64, strict=False).has_nulls():
         keys, known = table.counts("image") - 1, len(stack)
         keys = keys.set(~keys.is_between(0, known - 1), None)
     else:
-        names = {part.path.name.lower(): at for at, part in enumerate(stack.parts)}
         if len(names) < len(stack.parts):
             raise InputError(f"{table.path}: files of {stack.source} share a name, so use numbers")
         keys = texts.str.to_lowercase().replace_strict(names, default=None, return_dtype=pl.Int64)

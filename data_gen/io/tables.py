@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -14,11 +15,16 @@ from data_gen.errors import InputError
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # rows
+INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 ROW, SURPLUS = "row number", "surplus cells"
 
 
 class Table:
-    """The named columns of a file, as trimmed text. Rows that are wholly blank are left out."""
+    """The named columns of a file, as trimmed text. Rows that are wholly blank are left out.
+
+    `names` lists all of the header, in lower case with _ for spaces, and `unused` gives the cells
+    of each column that has a name and a value but was not asked for.
+    """
 
     def __init__(
         self,
@@ -41,6 +47,7 @@ class Table:
 
         while not names[-1]:
             names.pop()
+        self.names, self._separator = [name for name in names if name], separator
         columns = [name if name in self._known else f"#{at}" for at, name in enumerate(names)]
         try:
             cells = pl.read_csv(
@@ -59,6 +66,8 @@ class Table:
         )
         if self.cells.is_empty():
             raise InputError(f"{path}: there are no rows below the header, in row {row}")
+        others = ((name, self.cells[columns[at]]) for at, name in enumerate(names) if name)
+        self.unused = {n: c for n, c in others if n not in self._known and c.null_count() < len(c)}
 
     def __contains__(self, name: str) -> bool:
         return name in self.cells.columns
@@ -70,13 +79,15 @@ class Table:
             raise InputError(f"{self.path}, row {row[ROW]}: {explain(row)}")
 
     def texts(self, name: str, needed: pl.Series | bool = True) -> pl.Series:
-        self.refuse(self.cells[name].is_null() & needed, lambda _: f"`{name}` is empty")
-        return self.cells[name]
+        """Names that look the same are the same."""
+        return self._filled(name, plain(self.cells[name]), needed)
 
     def numbers(self, name: str, needed: pl.Series | bool = True) -> pl.Series:
         """With a decimal point or a decimal comma. Cells that are not needed may be empty."""
-        texts = self.texts(name, needed)
+        texts = self._filled(name, self.cells[name], needed)
         values = texts.cast(pl.Float64, strict=False)
+        if self._separator != ",":  # as in countries whose points mark thousands
+            self._refuse_ambiguous_points(name, values)
         if values.null_count() > texts.null_count():
             self._refuse_ambiguous_commas(name)
             cleaned = texts.str.to_lowercase().replace({"true": "1", "false": "0"})
@@ -90,6 +101,28 @@ class Table:
         wrong = (values != values.round()) | ~values.is_between(0, 2**31 - 1)
         self.refuse(wrong, lambda row: f"`{name}` is {row[name]!r}, and must be 0, 1, 2, …")
         return values.cast(pl.Int64)
+
+    def _filled(self, name: str, cells: pl.Series, needed: pl.Series | bool) -> pl.Series:
+        self.refuse(cells.is_null() & needed, lambda _: f"`{name}` is empty")
+        return cells
+
+    def _refuse_ambiguous_points(self, name: str, values: pl.Series) -> None:
+        texts = self.cells[name]
+        points = texts.str.contains(".", literal=True)
+        small = values.filter(~points).abs()  # a number over 999 would show that none is grouped
+        if (
+            small.sum()
+            and (small < 1000).all()
+            and texts.filter(points).str.contains(r"^[-+−]?[1-9]\d{0,2}\.\d{3}$").all()
+        ):
+            self.refuse(
+                points,
+                lambda row: (
+                    f"the point in {row[name]!r} may mark decimals or thousands. Write all of "
+                    f"`{name}` with the same number of decimals, and without separators for "
+                    "thousands"
+                ),
+            )
 
     def _refuse_ambiguous_commas(self, name: str) -> None:
         texts = self.cells[name].filter(self.cells[name].str.contains(r"^[-+−\d.,eE]+$"))
@@ -122,6 +155,7 @@ class Table:
         """Only names can be affected by an 8-bit encoding, and escaping keeps them distinct."""
         data = self.path.read_bytes()
         text = data.decode(json.detect_encoding(data), "backslashreplace")  # UTF-8, 16 or 32
+        text = text.replace("\\xa0", " ")  # the non-breaking space of 8-bit encodings
         return text.replace("\r\n", "\n").replace("\r", "\n") + "\n"
 
     def _sheet(self, wanted: str | None) -> str:
@@ -149,6 +183,16 @@ class Table:
         return next(iter(sheets.values()), "")
 
 
+def plain(texts: pl.Series) -> pl.Series:
+    """In one Unicode form, with single ordinary spaces and nothing invisible."""
+    if not texts.str.contains("[^!-~]").any():
+        return texts
+    visible = texts.str.replace_all(r"\p{Cf}", "").str.normalize("NFKC")
+    spaced = visible.str.replace_all("\u2010", "-").str.replace_all(r"\s+", " ")
+    return spaced.str.strip_chars().replace("", None)
+
+
 def _names(line: str, separator: str) -> list[str]:
     cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
-    return [re.sub(r"[\s-]+", "_", cell.strip().lstrip("\ufeff# ").lower()) for cell in cells]
+    cells = [INVISIBLE.sub("", unicodedata.normalize("NFKC", cell)) for cell in cells]
+    return [re.sub(r"[\s-]+", "_", cell.strip().lstrip("# ").lower()) for cell in cells]
