@@ -1,5 +1,6 @@
 """One DICOM file: what its header says of each frame, and the frames' pixels."""
 
+import functools
 import math
 import re
 import warnings
@@ -79,6 +80,7 @@ class DicomFile:
                     raise ValueError("it has no pixels")
                 self._options |= {"pixel_keyword": keyword_for_tag(data.tag), "pixel_vr": data.VR}
                 self._start = data.value_tell
+            self._tag = functools.cache(header.get)  # every frame asks for the same
             self.instance = _numbers(header.get("InstanceNumber"), 1)
             self.uid = header.get("SOPInstanceUID")
             self.lossy = header.get("LossyImageCompression") == "01"
@@ -106,27 +108,27 @@ class DicomFile:
     def _groups(self, number: int) -> list[Dataset]:
         """An enhanced file keeps a value for each frame, or once for all of them."""
         return [
-            *self.header.get("PerFrameFunctionalGroupsSequence", [])[number : number + 1],
-            *self.header.get("SharedFunctionalGroupsSequence", []),
+            *(self._tag("PerFrameFunctionalGroupsSequence") or ())[number : number + 1],
+            *(self._tag("SharedFunctionalGroupsSequence") or ()),
         ]
 
     def _frame(self, number: int) -> Frame:
-        header, groups = self.header, self._groups(number)
+        groups = self._groups(number)
 
         def value(tag: str, enhanced: str, *sequences: str) -> Any:
             holder = _holder(groups, *sequences)
-            return holder.get(enhanced) if holder and enhanced in holder else header.get(tag)
+            return holder.get(enhanced) if holder and enhanced in holder else self._tag(tag)
 
         def numbers(tag: str, sequence: str, count: int) -> tuple[float, ...]:
             return _numbers(value(tag, tag, sequence), count)
 
         traits = {name: _text(value(*tags)) for name, tags in TRAITS.items()}
-        description = _text(header.get("SeriesDescription"))
+        description = _text(self._tag("SeriesDescription"))
         marks = f"{description} {traits['type']}"
         kind = Kind(
-            _text(header.get("SeriesNumber")),
+            _text(self._tag("SeriesNumber")),
             description,
-            _text(header.get("SeriesInstanceUID")),
+            _text(self._tag("SeriesInstanceUID")),
             tuple(f"{name} {text}" for name, text in traits.items() if text),
             next((what for what, pattern in ASIDE.items() if pattern.search(marks)), ""),
         )
@@ -136,7 +138,7 @@ class DicomFile:
         geometry = Geometry(
             {-2: spacing[0], -1: spacing[1]} if any(spacing) else {},
             {-2: cosines[3:], -1: cosines[:3]} if any(cosines) else {},
-            header.PhotometricInterpretation == "MONOCHROME1",
+            self._tag("PhotometricInterpretation") == "MONOCHROME1",
         )
         position = numbers("ImagePositionPatient", "PlanePositionSequence", 3)
         return Frame(self, number, kind, position, geometry)
