@@ -63,6 +63,7 @@ def test_all_of_the_header_is_named(saved):
     [
         ("Zoë\u00a01", "utf-8"),
         ("Zoë\u00a01", "cp1252"),
+        ("Zoë\t1\0", "utf-8"),
         ("Zoë \u202f1\u3000", "utf-16"),
         ("\u200bZoe\u0308 １", "utf-8"),
     ],

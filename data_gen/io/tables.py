@@ -188,7 +188,7 @@ def plain(texts: pl.Series) -> pl.Series:
     if not texts.str.contains("[^!-~]").any():
         return texts
     visible = texts.str.replace_all(r"\p{Cf}", "").str.normalize("NFKC")
-    spaced = visible.str.replace_all("\u2010", "-").str.replace_all(r"\s+", " ")
+    spaced = visible.str.replace_all("\u2010", "-").str.replace_all(r"[\s\p{Cc}]+", " ")
     return spaced.str.strip_chars().replace("", None)
 
 
