@@ -39,11 +39,13 @@ class Scanner:
 
     @functools.cached_property
     def covariance(self) -> np.ndarray:
-        """Of one image, over the noise and the motion."""
-        if self.nuisance != "motion":
+        """Of one image, over the noise and what drifts or moves within a scan."""
+        if self.nuisance == "none":
             return _noise_covariance(self.noise)
-        moved = self._structure(4000, np.random.default_rng(0)).reshape(4000, -1)
-        return _noise_covariance(self.noise) + np.cov(moved.T)
+        generator = np.random.default_rng(0)
+        scans = [self._structure(40, generator).reshape(40, -1) for _ in range(100)]
+        within = np.concatenate([scan - scan.mean(0) for scan in scans])
+        return _noise_covariance(self.noise) + np.cov(within.T)
 
     def auc(self, channels: np.ndarray | None = None) -> float:
         """Of the Hotelling observer of some channels [L, pixels], or of all pixels."""

@@ -25,13 +25,14 @@ GIBIBYTE_OF_PIXELS = 2**28
 SPECTRUM_IMAGES = 512
 MIN_TO_VALIDATE = 100, 1 / 8  # images of a class, and of them a pixel; fewer fix only a spectrum
 SHRINKAGES = (1.0, 0.9, 0.5, 0.1, 0.01, 0.001)
+MEDIAN_SQUARE = 0.455  # of a standard normal variable
 FOOTPRINT_WIDTH = 0.1  # of the image's size, where a signal's extent is not known
 
 
 def variance_floor(power: Tensor, signal_power: Tensor) -> Tensor:
     """What is added to every pixel's variance, so that images with no noise have an invertible
     covariance. It keeps the condition number within reach of float64."""
-    return 1e-12 * (power if power.max() > 1e-150 else signal_power).detach().max().clamp(min=1e-48)
+    return 1e-12 * (power if power.max() > 1e-55 else signal_power).detach().max().clamp(min=1e-48)
 
 
 def default_samples(task: Task) -> int:
@@ -272,7 +273,13 @@ def mean_differences(task: Task, samples: Sequence[Sample]) -> Iterator[MeanDiff
     for present in samples[1:]:
         raw = (present.mean - absent.mean).cpu()
         own = noise.floored(variance_floor(noise.power, raw**2))
-        variance = getattr(task, "design_effect", 1) * (1 / len(absent) + 1 / len(present))
+        variance = absent.design_effect * (1 / len(absent) + 1 / len(present))
+        if getattr(task, "local", False):
+            # A local signal leaves most coefficients to the noise, so their median checks the model.
+            seen = own.whiten(own.coefficients(raw[None])).square().median().item() / MEDIAN_SQUARE
+            variance = max(variance, min(seen, 5 * variance)) * (
+                1 + 10 / (len(absent) + len(present))
+            )
         if not task.finite:  # drawn with the same random numbers, so that much of the noise cancels
             paired = (present.some_deviations() - absent.some_deviations()).cpu().double()
             variance = max(1e-9, own.whiten(own.coefficients(paired)).square().mean().item()) / len(

@@ -25,10 +25,15 @@ class Sample(Covariance):
     unbiased covariance."""
 
     def __init__(
-        self, images: Images, rows: Tensor | None = None, device: torch.device | None = None
+        self,
+        images: Images,
+        rows: Tensor | None = None,
+        device: torch.device | None = None,
+        design_effect: float = 1.0,
     ) -> None:
         """By default, all of a tensor, where it is."""
         self._images, self._rows = images, torch.arange(len(images)) if rows is None else rows  # type: ignore[arg-type]
+        self.design_effect = design_effect
         self.first = images[self._rows[:1]][0]
         self._pixels, self._device = self.first.numel(), device or self.first.device
 
@@ -95,4 +100,4 @@ class Sample(Covariance):
 
 def pooled_spectrum(samples: Sequence[Sample]) -> Spectrum:
     deviations = torch.cat([sample.some_deviations(1 / len(samples)) for sample in samples])
-    return Spectrum.estimate(deviations, len(deviations) - len(samples))
+    return Spectrum.estimate(deviations, len(deviations) - len(samples), samples[0].design_effect)

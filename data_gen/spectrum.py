@@ -53,12 +53,17 @@ class Spectrum(Covariance):
         self.strengths = power.new_zeros(0) if strengths is None else strengths
 
     @classmethod
-    def estimate(cls, deviations: Tensor, freedom: int, directions: bool = True) -> "Spectrum":
-        """From images less their means. The basis is the one in which they are most likely."""
-        fits = []
+    def estimate(
+        cls, deviations: Tensor, freedom: int, design_effect: float = 1.0, directions: bool = True
+    ) -> "Spectrum":
+        """From images less their means. The basis is the one in which they are most likely.
+
+        `design_effect` says how far the images are from independent.
+        """
+        fits, alike = [], (design_effect + 1) / 2
         for periodic in (False, True):
             values = transform(deviations, periodic)
-            power = _power(values, freedom, periodic)
+            power = _power(values, freedom, alike, periodic)
             fits.append((power.log().sum().item(), periodic, values, power))
         _, periodic, values, power = min(fits, key=lambda fit: fit[0])
         spectrum, most = cls(power, periodic), min(MAX_DIRECTIONS, freedom // 4, power.numel() // 4)
@@ -67,12 +72,12 @@ class Spectrum(Covariance):
             whitened = (values / spectrum.power.sqrt().to(values)).flatten(1)
             left, strengths, right = _principal(whitened, most)
             strengths = strengths.double() ** 2 / freedom
-            edge = (1 + math.sqrt(power.numel() / freedom)) ** 2
+            edge = design_effect * (1 + math.sqrt(power.numel() / freedom)) ** 2
             if not (count := int((strengths > DIRECTION_MARGIN * edge).sum())):
                 break
             strong = left[:, :count].T @ values.flatten(1)
             rest = values - (left[:, :count] @ strong).view_as(values)
-            power = _power(rest, freedom - count, periodic)
+            power = _power(rest, freedom - count, alike, periodic)
             _, strengths, right = torch.linalg.svd(strong.double() / power.flatten().sqrt(), False)
             spectrum = cls(power, periodic, right, (strengths**2 / freedom).clamp(min=1))
         return spectrum
@@ -112,11 +117,11 @@ class Spectrum(Covariance):
         return whitened.addmm(amounts, self.directions)
 
 
-def _power(values: Tensor, freedom: int, periodic: bool) -> Tensor:
+def _power(values: Tensor, freedom: int, alike: float, periodic: bool) -> Tensor:
     """The mean square of each coefficient, smoothed wherever chance explains its roughness."""
     power = torch.linalg.vector_norm(values, dim=0).double() ** 2 / freedom
-    logs = (power + 1e-14 * power.max() + 1e-200).log()
-    half = torch.tensor(freedom / 2, dtype=torch.float64)
+    logs = (power + 1e-14 * power.max() + 1e-60).log()
+    half = torch.tensor(max(1, freedom / alike) / 2, dtype=torch.float64)
     bias, chance = (half.digamma() - half.log()).item(), half.polygamma(1).item()
     weights = [gaussian_weights(n, SMOOTHING_BINS, periodic).to(logs) for n in logs.shape]
     weights = [each / each.sum(1, keepdim=True) for each in weights]

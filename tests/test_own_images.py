@@ -100,7 +100,7 @@ def test_each_insert_of_the_lcd_phantom_is_compared(command, figures):
         assert command("train", *sides, *regions, "--out", name)[0] == 0
     assert len(list(Path("fbp").glob("*/regions.png"))) == 4
     summary = figures("fbp", "DL_denoised")
-    assert np.mean([run["observers"]["cho-lg"]["auc"]["value"] for run in summary["runs"]]) > 0.8
+    assert np.mean([run["observers"]["npw"]["auc"]["value"] for run in summary["runs"]]) > 0.8
     sweep = {run["name"]: run["swept"]["sweep"] for run in summary["runs"]}
     for gap in summary["differences"]:
         assert gap["paired"] == (sweep[gap["runs"][0]] == sweep[gap["runs"][1]])
@@ -176,7 +176,7 @@ def test_many_images_bring_the_figures_near_the_ideal_observer(observers):
 
 def test_a_tested_image_has_no_part_in_the_observer_that_scores_it(command):
     absent, _ = save(30)
-    options = ["train", *SIDES, "--observers", EVERY, *QUICK, "--folds", 2]
+    options = ["train", *SIDES, "--observers", EVERY, *QUICK, "--folds", 2, "--whole-image"]
     command(*options, "--out", "first")
     tested = held_out("first", "npw")
     changed = tested.cases.rows[(tested.fold == 0) & (tested.cases.labels == 0)][1:]

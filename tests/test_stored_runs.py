@@ -14,6 +14,7 @@ from observer_nets.cli import main
 from observer_nets.runs.run import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored_runs"
+PREDICTED = {"snr", "j", "predicted_auc"}  # which are now shown only where they hold
 RUNS = sorted(path.parent for path in STORED.rglob("run.json"))
 
 
@@ -30,7 +31,7 @@ def test_a_stored_run_gives_its_stored_figures(name, tmp_path, capsys):
     assert main(["evaluate", str(folder), "--cases", str(cases), "--json"]) == 0
     for expected, actual in zip(stored, json.loads(capsys.readouterr().out)["runs"], strict=True):
         for observer, figures in expected["observers"].items():
-            assert set(figures) <= set(actual["observers"][observer])
+            assert set(figures) - PREDICTED <= set(actual["observers"][observer])
             for figure in {"alroc", "auc"} & set(figures):
                 # Other hardware rounds differently, which can swap a few near ties.
                 value = pytest.approx(figures[figure]["value"], abs=1e-3)

@@ -245,11 +245,12 @@ def test_from_images_the_auc_rises_toward_the_exact_one_and_j_is_not_flattered()
     task = texture_task(0.15, 1.01, size=16)
     options, classes = JcqoSettings(channels=6), ClassStatistics.of(task)
     aucs = []
-    for count in (60, 20_000):
-        observer, _ = learn_from_images(task.sample(2 * count, 0, "train"), options)
-        true_j = observer.merit(classes).item()
-        assert observer.j.item() < true_j + 0.05 + 15 / count
-        aucs.append(measured(task, observer.requires_grad_(False), 40_000).value)
+    for count, seeds in ((60, 6), (20_000, 1)):
+        samples = (task.sample(2 * count, seed, "train") for seed in range(seeds))
+        observers = [learn_from_images(cases, options)[0] for cases in samples]
+        excess = np.mean([(each.j - each.merit(classes)).item() for each in observers])
+        assert excess < 0.05 + 5 / count
+        aucs.append(measured(task, observers[0].requires_grad_(False), 40_000).value)
     assert aucs[0] < aucs[1] - 0.03
     assert aucs[1] == pytest.approx(learned(task, channels=6).predicted_auc.item(), abs=0.012)
 
@@ -339,7 +340,7 @@ def test_the_commands_report_predicted_beside_measured(tmp_path, monkeypatch, ca
     assert results["ideal"]["auc"]["value"] > 0.98
     assert observer_nets.load("a", "jcqo").truncated(2).channels.shape == (1, 2, 30, 30)
     assert main(["evaluate", "b", "--cases", "40", "--observers", "jcqo,cnn,ideal"]) == 0
-    assert "predicted AUC" in capsys.readouterr().out
+    assert "predicted AUC" not in capsys.readouterr().out  # its moments came from images
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,8 @@ def remove_confounds(dataset: Dataset, corner: Sequence[int], slices: np.ndarray
     assert isinstance(dataset.images, Selection)
     truth, locations = torch.from_numpy(dataset.truth), range(dataset.location_count)
     samples = [
-        Sample(dataset.images, (truth == j).nonzero()[:, 0]) for j in range(len(locations) + 1)
+        Sample(dataset.images, (truth == j).nonzero()[:, 0], None, dataset.design_effect)
+        for j in range(len(locations) + 1)
     ]
     differences = list(mean_differences(dataset, samples))
     mean = sum(len(each) * each.mean for each in samples) / len(truth)
@@ -102,7 +103,12 @@ class _Location:
             and self._confirms(peak.template, fit.image + correction)
         ):
             self._refuse(peak.centre)
-        if "curved shading" in names and energy < CLEAR:
+        curved = dict(self._calibrations)["curved shading"]
+        if (
+            "curved shading" in names
+            and energy < CLEAR
+            and rest.less(correction).explained(curved) + 3 * CLEAR < rest.explained(curved)
+        ):
             raise InputError(
                 f"the classes differ only by a broad shading. Choose a larger `roi=`, {REMEDY}"
             )

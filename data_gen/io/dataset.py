@@ -117,7 +117,7 @@ class Dataset(Task):
     def class_sample(self, label: int, split: Split | None, count: int, seed: int) -> Sample:
         everything = torch.from_numpy(self._learnable()[self.truth[self.pool] == label])
         rows = self._splits[split][label] if split else everything
-        return Sample(self.images, rows[:: -(-len(rows) // count)], self.device)
+        return Sample(self.images, rows[:: -(-len(rows) // count)], self.device, self.design_effect)
 
     def pictures(self, seed: int = 0) -> dict[str, Tensor]:
         classes = range(min(MAX_TILES, self.location_count) + 1)

@@ -57,23 +57,21 @@ def find_relations(
 
     known, notes = groups_of(count, links.values()), []
     profiles = [similarity.serial_correlations(band, labels, known) for band in features]
-    profile = max(profiles, key=np.sum, default=np.zeros(1))
+    # The band that most surely shows the most, since the highest is often just the noisiest.
+    profile = max(
+        profiles, key=lambda x: (x[0] - 2 * x[1]).clip(0).sum(), default=np.zeros((1, 1))
+    )[0]
     profile = profile * (2 * profile.sum() > NEGLIGIBLE)
-    gap = int((profile > NEGLIGIBLE).sum()) if profile[0] else 0
-    if profile[0]:
+    gap, reach = (np.flatnonzero(np.append(1, profile) > least)[-1] for least in (NEGLIGIBLE, 0.02))
+    if reach:
         notes.append(
-            f"Neighbouring images correlate by {profile[0]:.2f}, as slices of one scan do, so the "
-            f"{gap} on either side of those held out are not learned from."
+            f"Neighbouring images correlate by {profile.max():.2f}, as slices of one scan do."
+            + f" The {gap} on either side of those held out are not learned from." * bool(gap)
         )
-    elif profile.any():
-        links["repeat a scan at even steps"] = alike(
-            position % (profile.argmax() + 1) + OTHER_SCAN * (position > OTHER_SCAN // 2)
-        )
-    reach = int((profile > 0.02).sum()) if profile[0] else 0
     found = [similarity.matches(band, position, reach) for band in features]
     links["share their noise or background"] = np.concatenate([similarity.NO_LINKS, *found], axis=1)
     before_blocks = groups_of(count, links.values())
-    if profile[0]:
+    if reach:
         sequences = labels if step is None else 0 * labels
         links["are counted in runs of neighbours"] = alike(blocks(position, sequences, profile))
 
@@ -82,11 +80,11 @@ def find_relations(
         earlier, groups = groups, groups_of(count, list(links.values())[:used])
         if groups.max() < earlier.max():
             notes.append(f"Images {reason}, which leaves {groups.max() + 1:,} independent groups.")
-    serial = 1 + 2 * profile.sum() * bool(profile[0])
+    serial = 1 + 2 * profile.sum()
     effect = serial * max(
         _design_effect(band, before_blocks, labels) for band in features or [None]
     )
-    return Relations(groups, position, gap, effect), notes
+    return Relations(groups, position, int(gap), effect), notes
 
 
 def blocks(position: np.ndarray, labels: np.ndarray, correlations: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ class ImageSettings(Settings):
 def read_dataset(settings: ImageSettings) -> Dataset:
     """The images without a signal come first. Locations are relative to the region."""
     stacks = absent, present = settings.stacks()
-    absent.require_size(present.size, present.parts[0].path)
+    absent.require_alike(present)
     _refuse_overlap(absent, present)
     window = window_of(settings.roi, absent) if settings.roi else (WHOLE, WHOLE)
     locations, numbers = _locations(settings, present, window)
@@ -65,7 +65,9 @@ def read_dataset(settings: ImageSettings) -> Dataset:
     relations, related = find_relations(images, kept, truth, settings.groups)
     folds = settings.folds or (1 if min(map(len, stacks)) >= HOLD_OUT_FROM else MIN_GROUPS)
     dataset = Dataset(Selection(images, kept, truth), truth, relations, folds, locations, signals)
-    dataset.notes = notes = notes + related
+    sides = zip(("Without a signal", "With a signal"), stacks, strict=True)
+    dataset.notes = [f"{side}: {' '.join(stack.notes)}" for side, stack in sides if stack.notes]
+    dataset.notes += (notes := notes + related)
     worth = (np.bincount(truth) / relations.design_effect).round(1).tolist()
     _require(
         worth if relations.gap else [], MIN_WORTH, "images, for how alike they are", stacks, notes
@@ -133,7 +135,7 @@ def _locations(settings: ImageSettings, present: Stack, window: Window) -> tuple
 
 def _signals(settings: ImageSettings, like: Stack, window: Window, count: int) -> torch.Tensor:
     stack = Stack(settings.signal, settings.axis, "signal")
-    like.require_size(stack.size, stack.source)
+    like.require_alike(stack)
     if len(stack) != count:
         raise InputError(
             f"{stack.source} holds {len(stack)} images, and `signal=` needs one for each of the "

@@ -16,20 +16,20 @@ MAX_COMPARED = 512  # images of a class, to look for a pattern
 MAX_LAG = 64
 CLEAR = 4.5  # standard deviations, for a mean over many pairs
 FALSE_ALARM, FALSE_SHARE = 1e-4, 0.02  # the chance of any link, and then the share of wrong ones
-DRIFT_VARIANCE = 5.0  # times that of one feature
+DRIFT_VARIANCE = 3.0  # times that of one feature
 NO_LINKS = np.empty((2, 0), int)
 
 
 def bands(cosines: np.ndarray, pixels: np.ndarray, labels: np.ndarray) -> Iterator[np.ndarray]:
     """Each band's standardised features: cosines as [N, rows, columns], and pixels as [N, 1, n]."""
-    cleaned = _without_drift(cosines.reshape(len(labels), -1), labels).reshape(cosines.shape)
     for side in sorted({min(side, max(cosines.shape[1:])) for side in BANDS}):
-        yield cleaned[:, :side, :side]
+        band = cosines[:, :side, :side]
+        yield _without_drift(band.reshape(len(band), -1), labels).reshape(band.shape)
     yield _without_drift(pixels, labels)[:, None]
 
 
 def serial_correlations(features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The correlation at lags 1, 2, … between images of different groups; zeros if none is clear.
+    """The correlation at lags 1, 2, … between images of different groups, and its standard error.
 
     It comes from the variogram, which unlike a covariance needs no mean: that of a short scan is
     itself correlated with every image.
@@ -44,14 +44,18 @@ def serial_correlations(features: np.ndarray, labels: np.ndarray, groups: np.nda
     lag, distance = np.concatenate(lags), np.concatenate(distances)
     counts = np.bincount(lag, minlength=3)[1 : MAX_LAG + 1]
     if len(lag) < 10 or not distance.std():
-        return np.zeros(len(counts))
+        return np.zeros((2, len(counts)))
     means = np.bincount(lag, distance, 3)[1 : MAX_LAG + 1] / counts.clip(1)
-    far = distance[lag >= np.quantile(lag, 0.6)]
-    sill, errors = far.mean(), far.std() * np.sqrt(1 / counts.clip(1) + 1 / len(far))
+    far = lag >= np.quantile(lag, 0.6)
+    sill = level = distance[far].mean()
+    errors = distance[far].std() * np.sqrt(1 / counts.clip(1) + 1 / far.sum())
     clear = (counts > 0) & (sill - means > CLEAR * errors)
-    if not clear[0]:  # scans that take turns are alike at a longer lag only
-        return np.where(clear & (clear.cumsum() == 1), 1 - means / sill, 0)
-    return np.minimum.accumulate((1 - means / sill).clip(0) * (counts > 0))
+    for _ in range(8 * int(clear[0])):  # in a short scan even the farthest images are alike
+        sill = level / (1 - np.mean(min(0.9, 1 - means[0] / sill) ** lag[far]))
+    correlations = (1 - means / sill) * (counts > 0) * (sill - means > errors)
+    # Scans that take turns, as repeats at each position do, are alike at longer lags only.
+    fading = np.minimum.accumulate(correlations) * clear[0]
+    return np.stack([np.maximum(correlations * clear, fading), errors / sill])
 
 
 def step_between(features: np.ndarray, labels: np.ndarray) -> int | None:
@@ -122,22 +126,20 @@ def _symmetries(features: np.ndarray) -> Iterator[np.ndarray]:
 
 def _without_drift(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Standardised within each class, less the few directions in which gain, offset or motion
-    vary. Unlike a scan's slowly varying noise, those recur from one half of it to the other."""
-    values = values.astype(np.float64)
-    halves = np.zeros(len(labels), bool)
+    vary. Unlike a scan's slowly varying noise, those recur in the other class, or far along."""
+    values, thirds = values.astype(np.float64), np.zeros(len(labels), int)
     for label in np.unique(labels):
         rows = (labels == label).nonzero()[0]
         values[rows] -= values[rows].mean(axis=0)
-        halves[rows[len(rows) // 2 :]] = True
+        thirds[rows] = 3 * np.arange(len(rows)) // len(rows)
     some = slice(None, None, max(1, len(values) // MAX_COMPARED))
-    for _ in range(min(6, len(values) // 5)):
+    sides = [(labels == 0, labels > 0)] * int(labels.any())
+    sides += [(thirds == 0, thirds == 2)] * (len(labels) >= 2 * MAX_LAG)
+    for _ in range(min(6, 1 + len(values) // 5)):
         spreads = values.std(axis=0)
         values /= np.maximum(spreads, 1e-3 * np.quantile(spreads, 0.9) + 1e-300)
-        first, second = (values[some][halves[some] == side] for side in (False, True))
-        if (
-            max((b @ _leading(a)).var() for a, b in ((first, second), (second, first)))
-            < DRIFT_VARIANCE
-        ):
+        pairs = ([values[some][side[some]] for side in each] for each in sides)
+        if all((b @ _leading(a)).var() < DRIFT_VARIANCE for x in pairs for a, b in (x, x[::-1])):
             break
         direction = _leading(values[some])
         values -= np.outer(values @ direction, direction)
