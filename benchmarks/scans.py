@@ -26,7 +26,7 @@ class Scanner:
     detectability: float = 0.0
 
     def scan(self, count: int, present: bool, generator: np.random.Generator) -> np.ndarray:
-        transfer, gain = _filters(self.noise)
+        gain = _filters(self.noise)[1]
         white = generator.normal(size=(count, *gain.shape))
         white[1:] *= np.sqrt(1 - self.correlation**2)
         white = signal.lfilter([1], [1, -self.correlation], white, axis=0)

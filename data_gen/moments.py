@@ -113,10 +113,8 @@ class MomentEstimator:
         self.source = "exact" if exact and self._exact else "images"
         if self.source == "images" and isinstance(task, SimulatedTask) and task.keeps_moments:
             self.source = "samples"
-        self.sample, self.signals = (
-            functools.cache(self._sample),
-            functools.cache(self._estimate_signals),
-        )
+        self.sample = functools.cache(self._sample)
+        self.signals = functools.cache(self._estimate_signals)
 
     @property
     def statistics(self) -> ClassStatistics:
@@ -275,16 +273,14 @@ def mean_differences(task: Task, samples: Sequence[Sample]) -> Iterator[MeanDiff
         own = noise.floored(variance_floor(noise.power, raw**2))
         variance = absent.design_effect * (1 / len(absent) + 1 / len(present))
         if getattr(task, "local", False):
-            # A local signal leaves most coefficients to the noise, so their median checks the model.
+            # Most coefficients of a local signal are noise, so their median checks the model.
             seen = own.whiten(own.coefficients(raw[None])).square().median().item() / MEDIAN_SQUARE
-            variance = max(variance, min(seen, 5 * variance)) * (
-                1 + 10 / (len(absent) + len(present))
-            )
+            variance = max(variance, min(seen, 5 * variance))
+            variance *= 1 + 10 / (len(absent) + len(present))  # the spectrum is itself uncertain
         if not task.finite:  # drawn with the same random numbers, so that much of the noise cancels
             paired = (present.some_deviations() - absent.some_deviations()).cpu().double()
-            variance = max(1e-9, own.whiten(own.coefficients(paired)).square().mean().item()) / len(
-                absent
-            )
+            whitened = own.whiten(own.coefficients(paired))
+            variance = max(1e-9, whitened.square().mean().item()) / len(absent)
         yield MeanDifference(raw, own, variance)
 
 

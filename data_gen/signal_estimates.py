@@ -181,7 +181,7 @@ def _summit(heights: np.ndarray) -> Centre:
     """The highest point, between the pixels by a parabola along each axis."""
     top, centre = np.unravel_index(heights.argmax(), heights.shape), []
     for axis, at in enumerate(top):
-        line = heights[(*top[:axis], slice(max(0, at - 1), at + 2), *top[axis + 1 :])]
+        line = np.moveaxis(heights, axis, -1)[top[:axis] + top[axis + 1 :]][max(0, at - 1) : at + 2]
         bend = 2 * line[1] - line[0] - line[2] if len(line) == 3 else 0
         centre.append(float(at + ((line[2] - line[0]) / (2 * bend) if bend > 0 else 0)))
     return tuple(centre)

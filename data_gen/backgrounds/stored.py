@@ -49,16 +49,17 @@ class StoredBackgrounds(Background):
             self._relations = find_relations(images, rows, 0 * rows, settings.groups)[0]
             self._folds = group_kfold(self._relations.group, 0 * rows, 10)
         else:
-            links, rows = (
-                [*map(alike, declared_links(images, settings.groups).values())],
-                np.arange(len(images)),
-            )
+            rows = np.arange(len(images))
+            links = [*map(alike, declared_links(images, settings.groups).values())]
             links += [sharing_detail(images.sketches)] if settings.groups is None else []
             self._relations = Relations(groups_of(len(rows), links), rows)
             self._folds = scattered_folds(self._relations.group, 10)
         self._kept, self._groups = rows, np.zeros(len(images), int)
         self._groups[rows] = self._relations.group
-        if (count := self._groups.max() + 1) < MIN_GROUPS:
+        count = self._groups.max() + 1
+        if count >= 10 and self._relations.gap:  # runs of slices, each worth several images
+            count = max(count, int(len(rows) / self._relations.design_effect))
+        if count < MIN_GROUPS:
             raise InputError(
                 f"{settings.path} has too few independent images: {count}, where {MIN_GROUPS} "
                 "are needed"

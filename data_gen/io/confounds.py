@@ -40,7 +40,7 @@ def remove_confounds(dataset: Dataset, corner: Sequence[int], slices: np.ndarray
         for j in range(len(locations) + 1)
     ]
     differences = list(mean_differences(dataset, samples))
-    mean = sum(len(each) * each.mean for each in samples) / len(truth)
+    mean = torch.stack([len(each) * each.mean for each in samples]).sum(0) / len(truth)
     examined = [
         _Location(dataset, j, differences[j], _calibrations(differences[j], mean), corner)
         for j in locations
@@ -130,7 +130,8 @@ class _Location:
             signal = difference.fit(centre, beside).evidence if centre else 0
             return difference.explained(beside) + max(0, signal)
 
-        names, beside, left = [], difference.raw[None][:0], list(self._calibrations)
+        names: list[str] = []
+        beside, left = difference.raw[None][:0], list(self._calibrations)
         while left:
             base = evidence(beside)
             gains = [
@@ -166,56 +167,47 @@ class _Location:
         )
 
     def _move(self, centre: Centre) -> None:
-        self._note(
-            f"The signal is at {self._place(centre)}, not {self._place(self.centre)}, so the observers look there."
-        )
+        new, old = self._place(centre), self._place(self.centre)
+        self._note(f"The signal is at {new}, not {old}, so the observers look there.")
         self.dataset.locations[self.index] = self.centre = centre
 
     def _confirms(self, template: Tensor, explained: Tensor) -> bool:
         """Whether the images' own scatter along a template bears out what the model claims."""
-        dataset, flat = self.dataset, template.flatten()
-        outputs, means, variance = Sample(dataset.images).project(flat[None])[:, 0].numpy(), [], 0.0
+        dataset, outputs, means, variance = self.dataset, self._outputs(template), [], 0.0
         for label in (0, self.index + 1):
             own, groups = outputs[dataset.truth == label], dataset.group[dataset.truth == label]
             sums = np.bincount(np.unique(groups, return_inverse=True)[1], own - own.mean())
             means.append(own.mean())
             variance += len(sums) * sums.var(ddof=1) / len(own) ** 2
-        return (means[1] - means[0] - float(flat @ explained.flatten())) ** 2 > CLEAR * variance
+        return (means[1] - means[0] - float((template * explained).sum())) ** 2 > CLEAR * variance
 
     def _refuse_volumes(self, template: Tensor, slices: np.ndarray) -> None:
-        outputs, truth = (
-            Sample(self.dataset.images).project(template.flatten(1))[:, 0].numpy(),
-            self.dataset.truth,
-        )
-        own, at = (
-            outputs[truth == self.index + 1] - outputs[truth == 0].mean(),
-            slices[truth == self.index + 1],
-        )
+        outputs, truth = self._outputs(template), self.dataset.truth
+        own = outputs[truth == self.index + 1] - outputs[truth == 0].mean()
+        at = slices[truth == self.index + 1]
         counts = np.bincount(at)
         means, used = np.bincount(at, own) / counts.clip(1), np.count_nonzero(counts)
         if not 1 < used <= len(own) / 3:
             return
-        ratio = (counts @ (means - own.mean()) ** 2 / (used - 1)) / (
-            np.square(own - means[at]).sum() / (len(own) - used) + 1e-300
-        )
-        if (
-            fdtrc(used - 1, len(own) - used, ratio) < 1e-4
-            and means[counts > 0].min() < means.max() / 2
-        ):
+        between = counts @ (means - own.mean()) ** 2 / (used - 1)
+        within = np.square(own - means[at]).sum() / (len(own) - used) + 1e-300
+        differs = fdtrc(used - 1, len(own) - used, between / within) < 1e-4
+        if differs and means[counts > 0].min() < means.max() / 2:
             raise InputError(
-                f"the signal keeps to the same few slices of every file, about slice {means.argmax() + 1}, so each file is a volume and its slices are not cases. Volumes are not supported: save that slice of each"
+                "the signal keeps to the same few slices of every file, about slice "
+                f"{means.argmax() + 1}, so each file is a volume and its slices are not cases. "
+                "Volumes are not supported: save that slice of each"
             )
+
+    def _outputs(self, template: Tensor) -> np.ndarray:
+        return Sample(self.dataset.images).project(template.reshape(1, -1))[:, 0].numpy()
 
     def _note(self, text: str) -> None:
         several = self.dataset.location_count > 1
         self.dataset.notes.append(f"Location {self.index + 1}: {text}" if several else text)
 
     def _place(self, centre: Centre) -> str:
-        return (
-            "["
-            + ", ".join(f"{round(x + n, 1):g}" for x, n in zip(centre, self._corner, strict=True))
-            + "]"
-        )
+        return f"[{', '.join(f'{x:g}' for x in np.add(centre, self._corner).round(1))}]"
 
 
 def _calibrations(difference: MeanDifference, mean: Tensor) -> list[tuple[str, Tensor]]:
@@ -227,12 +219,9 @@ def _calibrations(difference: MeanDifference, mean: Tensor) -> list[tuple[str, T
         ("shading", terms[1 : ends[1]]),
         ("curved shading", terms[ends[1] :]),
     ]
-    structure = (mean - mean.mean())[None]
-    if (
-        min(size) > 2
-        and (noise.coefficients(structure) ** 2 / noise.power.flatten()).sum()
-        > STRUCTURE * (noise.coefficients(difference.raw[None]) ** 2 / noise.power.flatten()).sum()
-    ):
+    both = noise.coefficients(torch.stack([mean - mean.mean(), difference.raw]))
+    structure, change = (both**2 / noise.power.flatten()).sum(1)
+    if min(size) > 2 and structure > STRUCTURE * change:
         found += [("a gain", mean[None]), ("a shift", torch.stack(torch.gradient(mean)))]
     if len(noise.directions):
         found.append(("drift", noise.images(noise.directions[:6] * noise.power.flatten().sqrt())))
@@ -253,9 +242,7 @@ def _unequal_noise(dataset: Dataset, samples: list[Sample], difference: MeanDiff
         deviations = sample.some_deviations().double()
         whitened = noise.images(noise.whiten(noise.coefficients(deviations)))
         energies.append(whitened[:, far].square().mean(1) * len(whitened) / (len(whitened) - 1))
-    gap, variance = (
-        (energies[1].mean() - energies[0].mean()) ** 2,
-        sum(x.var() for x in energies) / 2,
-    )
+    gap = (energies[1].mean() - energies[0].mean()) ** 2
+    variance = sum(x.var() for x in energies) / 2
     error = dataset.design_effect * sum(x.var() / len(x) for x in energies)
     return bool(gap > max(1.5 * CLEAR * error, MATTERS * variance))

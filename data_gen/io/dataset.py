@@ -47,11 +47,8 @@ class Dataset(Task):
         self.images, self.truth, self.fold_count = images, truth, fold_count
         self.relations = relations or Relations.independent(len(truth))
         self.group, self.design_effect = self.relations.group, self.relations.design_effect
-        self.locations, self.location_count, self.known_signals = (
-            locations,
-            int(truth.max()),
-            signals,
-        )
+        self.locations, self.known_signals = locations, signals
+        self.location_count = int(truth.max())
         self.size = tuple(images[torch.zeros(1, dtype=torch.long)].shape[1:])
         self.fold = group_kfold(self.group, truth, 3 if fold_count == 1 else fold_count)
         self.pool, self.tested = np.arange(0), np.arange(len(truth))

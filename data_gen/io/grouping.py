@@ -80,10 +80,7 @@ def find_relations(
         earlier, groups = groups, groups_of(count, list(links.values())[:used])
         if groups.max() < earlier.max():
             notes.append(f"Images {reason}, which leaves {groups.max() + 1:,} independent groups.")
-    serial = 1 + 2 * profile.sum()
-    effect = serial * max(
-        _design_effect(band, before_blocks, labels) for band in features or [None]
-    )
+    effect = (1 + 2 * profile.sum()) * _design_effect(features, before_blocks, labels)
     return Relations(groups, position, int(gap), effect), notes
 
 
@@ -131,12 +128,12 @@ def groups_of(count: int, links: Iterable[np.ndarray]) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def _design_effect(features: np.ndarray | None, groups: np.ndarray, labels: np.ndarray) -> float:
-    """How much the groups add to the variance of a class's mean."""
+def _design_effect(features: list[np.ndarray], groups: np.ndarray, labels: np.ndarray) -> float:
+    """How much the groups add to the variance of a class's mean, in the band where that is most."""
     cells = np.unique(2 * groups + (labels > 0), return_inverse=True)[1]
-    if features is None or cells.max() + 1 == len(cells):
+    if not features or cells.max() + 1 == len(cells):
         return float(np.bincount(cells)[cells].mean())
-    flat = features.reshape(len(cells), -1)
-    sums = coo_array((np.ones(len(cells)), (cells, np.arange(len(cells))))) @ flat
-    freedom = max(0.5, 1 - 2 / len(sums))
-    return max(1.0, float(np.square(sums).sum() / (np.square(flat).sum() + 1e-30) / freedom))
+    adder = coo_array((np.ones(len(cells)), (cells, np.arange(len(cells)))))
+    flat = (band.reshape(len(cells), -1) for band in features)
+    ratio = max(np.square(adder @ x).sum() / (np.square(x).sum() + 1e-30) for x in flat)
+    return max(1.0, float(ratio) / max(0.5, 1 - 2 / (cells.max() + 1)))

@@ -103,7 +103,7 @@ def check(methods: Iterable[Method], task: Task, settings: TrainingSettings) -> 
         if method.confounded(task):
             raise InputError(
                 f"the classes differ in their noise far from the signal, which the {method.title} "
-                "would take for signal. Use a linear observer, or add `whole_image=` if it is signal"
+                "would take for signal. Use a linear observer, or add `whole_image=` if it is one"
             )
         method.check(task, settings)
 

@@ -63,7 +63,7 @@ class Jcqo(EigenCqo):
             observer, ascents = learn_with_validation(moments, settings, *arguments)
         else:
             observer, ascents = learn_channels(moments.statistics, settings, *arguments)
-        # Where only the mean shifts, it is the HO already; and in Gaussian classes J can be trusted.
+        # If only the mean shifts it is the HO already, and in Gaussian classes J can be trusted.
         only_shifts = not any(change.terms() for change in moments.statistics.changes)
         if settings.validate_channels and not (
             only_shifts or (task.gaussian and moments.source == "exact")
