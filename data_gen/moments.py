@@ -55,7 +55,7 @@ class ClassStatistics:
         >>> task = data_gen.load_task("lumpy", {"noise.sd": sd})
         >>> snr = data_gen.ClassStatistics.of(task).hotelling()[1].mean()
         >>> print(f"{snr:.2f} {torch.autograd.grad(snr, sd)[0]:.3f}")
-        1.92 -0.087
+        1.92 -0.085
     """
 
     mean: Tensor

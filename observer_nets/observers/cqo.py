@@ -22,6 +22,16 @@ class ChannelizedQuadraticObserver(Observer, kind="channelized-quadratic"):
 
     `channels` is the parameter [J, L, *size]. Train it with any optimiser, through `merit` or
     `channelize`, then call `calibrate` before scoring images.
+
+    Args:
+        size, location_count, channel_count: The shape of one image, J and L.
+
+    Example:
+        >>> task = data_gen.load_task("texture")
+        >>> layer = ChannelizedQuadraticObserver(task.size, 1, channel_count=5)
+        >>> layer.merit(ClassStatistics.of(task)).sum().backward()
+        >>> layer.channels.grad.shape
+        torch.Size([1, 5, 50, 50])
     """
 
     variance_ratios: Tensor

@@ -9,7 +9,15 @@ from observer_nets.observers.base import Observer
 
 
 class HotellingObserver(Observer, kind="hotelling"):
-    """λ_j = w_jᵀ(g − b̄ − s_j/2), with the template w_j = K⁻¹s_j."""
+    """The Hotelling observer: λ_j = w_jᵀ(g − b̄ − s_j/2), with the template w_j = K⁻¹s_j.
+
+    Args:
+        size, location_count: The shape of one image, and J. `fit` takes both from the statistics.
+
+    Example:
+        >>> HotellingObserver.fit(ClassStatistics.of(data_gen.load_task("ct"))).snr
+        tensor([3.0408])
+    """
 
     templates: Tensor
     snr: Tensor

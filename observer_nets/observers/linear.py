@@ -17,9 +17,18 @@ MIN_EIGENVALUE = 1e-13
 
 
 class LinearObserver(Observer, kind="linear"):
-    """λ_j = w_jᵀ(g − mean) + offset_j, plus internal noise.
+    """A fitted CHO or NPW: λ_j = w_jᵀ(g − mean) + offset_j, plus internal noise.
 
     That noise is a fixed function of the image's bits, so that a result can be repeated.
+
+    Args:
+        size, location_count: The shape of one image, and J.
+
+    Example:
+        >>> observer = LinearObserver((2, 2), 1)
+        >>> observer.templates += 1
+        >>> observer(torch.ones(1, 2, 2))
+        tensor([[4.]])
     """
 
     templates: Tensor

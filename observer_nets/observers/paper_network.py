@@ -12,7 +12,16 @@ SLOPE = 0.2
 
 
 class PaperNetwork(Network, kind="paper-network"):
-    """`depth` layers of 5×5 filters with LeakyReLU, one max-pool and one dense layer."""
+    """The paper's CNN: layers of 5×5 filters with LeakyReLU, one max-pool and one dense layer.
+
+    Args:
+        size, location_count: The shape of one image, and J.
+        depth, width: The number of layers, and of filters in each.
+
+    Example:
+        >>> PaperNetwork((32, 32), 4, depth=3, width=8)(torch.randn(2, 32, 32)).shape
+        torch.Size([2, 4])
+    """
 
     def __init__(self, size: Size, location_count: int, depth: int, width: int) -> None:
         super().__init__(size, location_count, depth=depth, width=width)

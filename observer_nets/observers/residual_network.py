@@ -33,7 +33,17 @@ class GatedBlock(nn.Module):
 
 
 class ResidualNetwork(Network, kind="residual-network"):
-    """The template path's scores, plus a correction from convolutions that starts at zero."""
+    """The default CNN: linear templates, plus a correction from convolutions that starts at zero.
+
+    Args:
+        size, location_count: The shape of one image, and J.
+        depth, width: The number of residual blocks, and of channels in each.
+        units: The number of sigmoid units in the per-pixel stage before the templates.
+
+    Example:
+        >>> ResidualNetwork((32, 32), 4, depth=3, width=8, units=3)(torch.randn(2, 32, 32)).shape
+        torch.Size([2, 4])
+    """
 
     patch_whitener: Tensor
     pools: Tensor

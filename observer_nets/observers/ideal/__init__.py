@@ -16,7 +16,16 @@ __all__ = [
 
 
 def ideal_observer(task: Task) -> Observer:
-    """By the method that suits the task. Raises an InputError where there is none."""
+    """The ideal observer, by the method that suits the task; an InputError where there is none.
+
+    Args:
+        task: A simulated task, on the CPU.
+
+    Example:
+        >>> task = data_gen.load_task("bke")
+        >>> ideal_observer(task)(task.sample(2).images).shape
+        torch.Size([2, 9])
+    """
     if task.gaussian:
         return GaussianIdealObserver(task).eval()
     if isinstance(task, SimulatedTask) and task.keeps_moments:

@@ -48,9 +48,6 @@ def validated(full: ChannelizedQuadraticObserver, context: Context) -> Channeliz
 def _first(full: ChannelizedQuadraticObserver, count: int) -> ChannelizedQuadraticObserver:
     """With the later channels zero, so that the shape stays what the settings say."""
     observer = copy.deepcopy(full)
-    (
-        observer.channels[:, count:],
-        observer.shifts[:, count:],
-        observer.variance_ratios[:, count:],
-    ) = 0, 0, 1
+    observer.channels[:, count:] = observer.shifts[:, count:] = 0
+    observer.variance_ratios[:, count:] = 1
     return observer

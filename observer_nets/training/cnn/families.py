@@ -31,7 +31,7 @@ MUON_RATE_RATIO, MUON_RATE_RATIO_ON_LABELS = 6.0, 2.0
 class Family(ABC):
     """Makes the networks of one depth search. A stage's network is the one that it trains."""
 
-    grows: bool  # whether a deeper network carries on from the last one
+    grows: bool  # whether a deeper network starts from the last one
     no_deeper = "the next depth would exceed cnn.max_depth"
 
     def __init__(self, trainer: Trainer) -> None:
@@ -56,7 +56,7 @@ class Family(ABC):
 
     @abstractmethod
     def resume(self, previous: TrainingStage) -> TrainingStage:
-        """A stage that carries on with a copy of a network."""
+        """A stage that continues the training of a copy of a network."""
 
     def _standardise(self, network: Network, mean: Tensor) -> Tensor:
         """Make the network blind to the pixels' units. Returns the examples as it sees them."""
