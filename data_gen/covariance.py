@@ -78,7 +78,7 @@ class Solvable(Covariance):
 
 
 class Diagonal(Solvable):
-    """Independent pixels."""
+    """The covariance of independent pixels."""
 
     def __init__(self, variances: Tensor) -> None:
         self.variances = variances
@@ -91,7 +91,7 @@ class Diagonal(Solvable):
 
 
 class Circulant(Solvable):
-    """Stationary on a torus. `spectrum` is laid out as the result of rfft2."""
+    """A covariance that is stationary on a torus. `spectrum` is laid out as the result of rfft2."""
 
     def __init__(self, spectrum: Tensor) -> None:
         self.spectrum = spectrum

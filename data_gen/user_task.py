@@ -20,7 +20,7 @@ MIN_DISTINCT_VALUES = 8  # fewer, as with a few photons, and two images can be e
 
 
 class UserTask(Task):
-    """The user's code draws on its own device, and the images are then moved to ours."""
+    """A user's task. It draws on its own device, and the images are then moved to ours."""
 
     def __init__(self, source: Task | Callable[[Tensor, Stream], Any]) -> None:
         self._source = source if isinstance(source, Task) else _Function(source)

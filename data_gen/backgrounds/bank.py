@@ -11,7 +11,7 @@ from data_gen.streams import Stream
 
 
 class Bank(Background):
-    """Each draw is the sum of `parts` stored images.
+    """A bank of stored backgrounds. Each draw is the sum of `parts` of them.
 
     With one part these are plain backgrounds. With more, each is a thinned background, mirrored
     its own way: the sums follow the model's law exactly, and a small bank almost never repeats one.

@@ -12,7 +12,7 @@ from data_gen.streams import Stream
 
 
 class FunctionBackground(UserFunction, Background):
-    """The function returns images, so imaging acts on the signal alone."""
+    """A background from a function. It returns images, so imaging acts on the signal alone."""
 
     kind: Literal["function"] = "function"
 

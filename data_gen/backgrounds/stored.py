@@ -25,7 +25,7 @@ MIN_GROUPS = 20
 
 
 class FileBackground(FileSource, Background):
-    """The files hold images, so imaging acts on the signal alone."""
+    """Backgrounds from files. They are images, so imaging acts on the signal alone."""
 
     kind: Literal["files"] = "files"
     groups: Groups = None

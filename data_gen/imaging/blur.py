@@ -24,7 +24,7 @@ class Imaging(Settings):
 
 
 class Blur(Stage):
-    """An object with no closed form is sampled on a lattice, and blurred by quadrature.
+    """The blur stage. An object with no closed form is blurred by quadrature on a lattice.
 
     Without a width the lattice is the pixel centres. With one, its points lie no farther apart
     than half the width, and run five widths past the field of view.

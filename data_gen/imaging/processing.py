@@ -20,7 +20,7 @@ class ProcessingFunction(ProcessingStep):
 
 
 class Processing(Stage):
-    """The function is given float32 images [N, rows, columns], and may return another shape."""
+    """A user's stage. Its function gets float32 images [N, *size], and may change their size."""
 
     def __init__(self, settings: ProcessingStep, device: torch.device) -> None:
         super().__init__()

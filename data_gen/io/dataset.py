@@ -21,8 +21,8 @@ MAX_AVERAGED = 100  # images, for a picture of the mean
 
 
 class Dataset(Task):
-    """As a whole it is a test set. Each of its `folds` knows only the images that may be learned
-    from, sets whole groups of them aside for validation, and has the others as its test split."""
+    """Labelled images. As a whole they are a test set. Each of the `folds` learns from some, sets
+    whole groups of those aside for validation, and has the others as its test split."""
 
     name, finite = "images", True
     level = 0.0  # taken from every pixel, so that float32 sums keep the detail

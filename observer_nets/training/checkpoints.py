@@ -17,7 +17,7 @@ State = dict[str, Any]
 
 
 class Checkpointer:
-    """Without a folder it keeps nothing."""
+    """The checkpoints of one training. Without a folder it keeps nothing."""
 
     def __init__(self, folder: Path | None = None, prefix: str = "") -> None:
         self._folder, self._prefix = folder, prefix

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class ProcessGroup:
-    """Of one process, unless made by `launch`."""
+    """The processes of one training: only this one, unless made by `launch`."""
 
     def __init__(self, fabric: "Fabric | None" = None) -> None:
         self._fabric = fabric

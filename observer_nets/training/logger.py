@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Logger:
-    """Without a folder it only passes progress on."""
+    """The log of one training. Without a folder it only passes progress on."""
 
     def __init__(self, progress: Progress | None = None, folder: Path | None = None) -> None:
         progress = progress or Progress()

@@ -34,7 +34,7 @@ class ValidationResult:
 
 
 class ValidationSet:
-    """Keeps a gibibyte of images, and draws any beyond that again at each use."""
+    """Validation images. A gibibyte of them is kept, and the rest are drawn at each use."""
 
     def __init__(self, task: Task, count: int, seed: int) -> None:
         self.task, self.count, self.seed = task, count, seed

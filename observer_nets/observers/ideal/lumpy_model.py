@@ -52,7 +52,7 @@ class Lump:
 
 
 class Model(ABC):
-    """Turns images into likelihoods, given one matrix [pixels, coefficients] for each axis."""
+    """The images' likelihoods, given one matrix [pixels, coefficients] for each axis."""
 
     def __init__(self, lump: Lump, rows: Tensor, columns: Tensor) -> None:
         self._bases = _padded(rows, ROWS_AT_ONCE), _padded(columns, WIDTH)

@@ -38,7 +38,7 @@ def drawing_outside(draw: Draw, learn: Learn, device: torch.device) -> Step:
 
 
 class _Graph:
-    """Runs the first few calls as they are, then records one and replays it."""
+    """A step that runs plainly for a few calls, and is then recorded and replayed."""
 
     def __init__(self, work: Callable[..., Tensor], generators: Generators) -> None:
         self._work, self._generators, self._calls = work, generators, 0

@@ -75,7 +75,7 @@ class Family(ABC):
 
 
 class PaperFamily(Family):
-    """Each depth is trained from scratch, by Adam at a constant rate."""
+    """The paper's networks. Each depth is trained from scratch, by Adam at a constant rate."""
 
     grows = False
 

@@ -67,7 +67,7 @@ class TrainingStage:
 
 
 class Trainer:
-    """Feeds every fit of a run from one stream of training images, which never repeats.
+    """The training loop. Every fit of a run reads one stream of images, which never repeats.
 
     With several processes, each takes a share of every batch, from streams of its own.
     """

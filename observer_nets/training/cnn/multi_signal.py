@@ -1,4 +1,4 @@
-"""Training on images with several signals, each present or not by its own toss.
+"""Training on images with several signals, each present independently of the others.
 
 An ordinary image shows the network one signal at most. Where signals lie apart, each location's
 likelihood ratio barely depends on the others, so an image can teach several at once. The last part
