@@ -11,7 +11,16 @@ from observer_nets.roc.tally import Tally
 
 
 class Curve(NamedTuple):
-    """A point for every threshold. Joined by straight lines, they enclose the area exactly."""
+    """An empirical ROC or LROC curve: a point for each threshold, joined by straight lines.
+
+    Args:
+        fpf: The false-positive fractions, rising from 0 to 1.
+        tpf: The curve's height at each.
+
+    Example:
+        >>> roc.Curve(np.array([0, 0.2, 1]), np.array([0, 0.8, 1])).at([0.1]).tolist()
+        [0.4]
+    """
 
     fpf: np.ndarray
     tpf: np.ndarray
@@ -30,8 +39,8 @@ class Curve(NamedTuple):
     def band(
         self, fpf: ArrayLike, absent: float, present: float, level: float = 0.95
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Pointwise bounds, for so many independent cases of each class. They join the doubt
-        about the height at a threshold to the doubt about where that threshold is."""
+        """Pointwise confidence bounds, given the number of independent cases in each class. They
+        combine the error of the height at a threshold with the error of the threshold itself."""
         height = self.at(fpf)
         vertical = np.array(wilson_bounds(height, present, level))
         horizontal = np.array([self.at(x) for x in wilson_bounds(fpf, absent, level)])
@@ -40,13 +49,32 @@ class Curve(NamedTuple):
 
 
 def roc_curve(ratings: Ratings) -> Curve:
-    """The fraction of signals detected, against the false-positive fraction."""
+    """The ROC curve: the fraction of signals detected, against the false-positive fraction.
+
+    Args:
+        ratings: An observer's answers.
+
+    Example:
+        >>> ratings = roc.Ratings.of([0, 0, 1, 2], rating=[1, 3, 2, 4], location=[1, 1, 2, 2])
+        >>> roc.roc_curve(ratings).tpf.tolist()
+        [0.0, 0.5, 0.5, 1.0, 1.0]
+    """
     tally = Tally(ratings, localize=False)
     return Curve(tally.x, tally.y)
 
 
 def lroc_curve(ratings: Ratings) -> Curve:
-    """The fraction of signals found and correctly localized, against the same."""
+    """The LROC curve: the fraction of signals detected and correctly localized, against the
+    false-positive fraction.
+
+    Args:
+        ratings: An observer's answers.
+
+    Example:
+        >>> ratings = roc.Ratings.of([0, 0, 1, 2], rating=[1, 3, 2, 4], location=[1, 1, 2, 2])
+        >>> roc.lroc_curve(ratings).tpf.tolist()
+        [0.0, 0.5, 0.5, 0.5, 0.5]
+    """
     tally = Tally(ratings, localize=True)
     return Curve(tally.x, tally.y)
 

@@ -12,10 +12,16 @@ from observer_nets.roc.ratings import Ratings, checked_scores
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """The rule that maximises the LROC curve (Khurd and Gindi 2005).
+    """The decision rule that maximises the LROC curve (Khurd and Gindi 2005).
 
-    `priors` are proportional to the probabilities of no signal and of each location; by default
-    they are equal. `near[j, k]` is whether choosing location j + 1 counts when the truth is k + 1.
+    Args:
+        priors: Proportional to the probabilities of no signal and of each location; by default
+            they are equal.
+        near: `near[j, k]` is whether choosing location j + 1 counts when the truth is k + 1.
+
+    Example:
+        >>> roc.DecisionRule(priors=[1, 1, 9]).decisions([[1.0, 0.0], [-3.0, -3.0]]).tolist()
+        [2, 0]
     """
 
     priors: ArrayLike | None = None
@@ -100,5 +106,14 @@ class DecisionRule:
 
 
 def posteriors(scores: ArrayLike, priors: ArrayLike | None = None) -> np.ndarray:
-    """The probabilities [N, J + 1] of no signal and of each location, from scores [N, J]."""
+    """The posterior probabilities [N, J + 1] of no signal and of each location.
+
+    Args:
+        scores: Log-likelihood ratios, [N, J].
+        priors: As for a DecisionRule.
+
+    Example:
+        >>> roc.posteriors(np.log([[1, 2]])).round(2).tolist()
+        [[0.25, 0.25, 0.5]]
+    """
     return np.exp(DecisionRule(priors).log_posteriors(scores))

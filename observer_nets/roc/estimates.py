@@ -2,46 +2,60 @@
 
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeVar
 
 import numpy as np
 from scipy.special import betaincinv, expit, logit, ndtr, ndtri, stdtr, stdtrit
 
 from data_gen.errors import InputError
+from observer_nets.roc import sampling
+from observer_nets.roc.sampling import Component, Sample
 
 Method = Literal["adjusted", "logit", "wald"]
 Alternative = Literal["two-sided", "greater", "less"]
 METHODS = ("adjusted", "logit", "wald")
-
-
-class Component(NamedTuple):
-    """An independent part of a variance, and the degrees of freedom with which it is known."""
-
-    variance: float
-    freedom: float
+NOTHING = 1e-12  # a standard error below this is only rounding
 
 
 @dataclasses.dataclass(frozen=True)
 class Statistic:
-    """A smooth function of independent cases.
+    """A value worked out from cases, with its standard error `se` and its 95% interval `ci`.
 
-    `placements` has one array for each independent sample. An entry is a case's influence, plus a
-    constant: in a U-statistic, its mean over the pairs that it is in (DeLong and others 1988).
+    Args:
+        value: The estimate.
+        samples: Each case's influence on it, for each class of cases.
+        training: The variance between trainings.
+        shared: Errors that affect all cases alike, as signed standard errors by their source's
+            name. They add up between sources, and within one they can cancel in a difference.
+
+    Example:
+        >>> loss = roc.cross_entropy(np.log([[0.5, 0.5], [0.2, 0.8], [0.6, 0.4]]), [0, 1, 1])
+        >>> print(f"{loss.value:.2f} ± {loss.se:.2f}")
+        0.61 ± 0.20
     """
 
     value: float
-    placements: tuple[np.ndarray, ...]
-    training: tuple[Component, ...] = ()  # variance that the choice of cases does not explain
+    samples: tuple[Sample, ...]
+    training: tuple[Component, ...] = ()
+    shared: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def components(self) -> tuple[Component, ...]:
-        sampled = (Component(p.var(ddof=1) / len(p), len(p) - 1) for p in self.placements)
-        return (*sampled, *self.training)
+        return (*sampling.components(self.samples), *self.lasting)
+
+    @property
+    def lasting(self) -> tuple[Component, ...]:
+        """The parts of the variance that more cases would not shrink."""
+        return (*self.training, *(Component(x * x, math.inf) for x in self.shared.values()))
 
     @functools.cached_property
     def se(self) -> float:
+        """Infinite where too few cases decide it. The interval is then the whole range."""
+        if not all(sample.freedom for sample in self.samples):
+            return math.inf
         return math.sqrt(sum(part.variance for part in self.components))
 
     @property
@@ -58,6 +72,8 @@ class Statistic:
         if not 0.5 < level < 1:
             raise InputError("the level must lie between 0.5 and 1")
         check_choices(method, alternative)
+        if self.se == math.inf:
+            return self.range
         tail = (1 - level) / (2 if alternative == "two-sided" else 1)
         low, high = self.bounds(tail, self.quantile(tail, method), method)
         least, most = self.range
@@ -71,7 +87,8 @@ class Statistic:
         return -math.inf, math.inf
 
     def bounds(self, tail: float, quantile: float, method: Method) -> tuple[float, float]:
-        """The truth passes each with the probability `tail`, which `quantile` errors leave."""
+        """A lower and an upper bound, each wrong with the probability `tail`. `quantile` is the
+        number of standard errors that matches it."""
         return self.value - quantile * self.se, self.value + quantile * self.se
 
     def quantile(self, tail: float, method: Method) -> float:
@@ -81,27 +98,55 @@ class Statistic:
         """The probability that the estimate is so many standard errors too high, or more."""
         return float(stdtr(self._freedom, -ratio) if method == "adjusted" else ndtr(-ratio))
 
-    def minus(self, other: "Statistic") -> "Statistic":
-        """The difference from a statistic of the same cases, in the same order."""
-        if [len(p) for p in self.placements] != [len(p) for p in other.placements]:
-            raise InputError("paired figures must come from the same cases")
-        gaps = tuple(a - b for a, b in zip(self.placements, other.placements, strict=True))
-        return Statistic(self.value - other.value, gaps, self.training + other.training)
+    def times(self, factor: float) -> "Statistic":
+        """This statistic multiplied by a constant."""
+        return Statistic(
+            factor * self.value,
+            tuple(sample.times(factor) for sample in self.samples),
+            tuple(part._replace(variance=factor**2 * part.variance) for part in self.training),
+            {source: factor * error for source, error in self.shared.items()},
+        )
+
+    def minus(self, other: "Statistic", paired: bool = True) -> "Statistic":
+        """The difference from a statistic of the same cases, or else of independent ones."""
+        other = other.times(-1)
+        sources = sorted({*self.shared, *other.shared})
+        return Statistic(
+            self.value + other.value,
+            (sampling.paired if paired else sampling.independent)(self.samples, other.samples),
+            self.training + other.training,
+            {key: self.shared.get(key, 0) + other.shared.get(key, 0) for key in sources},
+        )
 
     @functools.cached_property
     def _freedom(self) -> float:
         """Welch and Satterthwaite's."""
         if not self.se:
             return min(part.freedom for part in self.components)
-        return 1 / sum((part.variance / self.se**2) ** 2 / part.freedom for part in self.components)
+        doubt = sum((part.variance / self.se**2) ** 2 / part.freedom for part in self.components)
+        return 1 / doubt if doubt else math.inf
 
 
 @dataclasses.dataclass(frozen=True)
 class Estimate(Statistic):
-    """A figure of merit between 0 and `most`."""
+    """A figure of merit, as `auc` and the others return it. Its interval keeps to its range.
+
+    Args:
+        value, samples, training, shared: As for a Statistic.
+        most: The largest value that the figure can have.
+        trials: The number of independent cases in the smaller class. The fewer there are, the more
+            likely it is that a rare kind of case was not drawn.
+        step: How far the smallest change in the answer to one case can move that case's placement.
+
+    Example:
+        >>> area = roc.auc(roc.Ratings.of([0] * 10 + [1] * 10, range(20)))
+        >>> area.value, area.se, round(area.ci[0], 2)
+        (1.0, 0.0, 0.69)
+    """
 
     most: float = 1.0
-    trials: float = 1.0  # independent pairs of cases: how little a spread of zero rules out
+    trials: float = 1.0
+    step: float = 1.0
 
     @property
     def range(self) -> tuple[float, float]:
@@ -109,15 +154,17 @@ class Estimate(Statistic):
 
     def bounds(self, tail: float, quantile: float, method: Method) -> tuple[float, float]:
         share = min(1.0, max(0.0, self.value / self.most))
-        if self.se < 1e-12 * self.most or not 0 < share < 1:
+        if self.se < NOTHING * self.most or not 0 < share < 1:
             low, high = _binomial_bounds(share, self.trials, tail)
+            reach = quantile * self.se / self.most  # from any error that is not the cases'
+            low, high = max(0, min(low, share - reach)), min(1, max(high, share + reach))
         elif method == "wald":
             return super().bounds(tail, quantile, method)
         else:
             reach = quantile * self.se / (self.most * share * (1 - share))
             low, high = expit(logit(share) - reach), expit(logit(share) + reach)
         if method == "adjusted":
-            # A small spread does not rule out a kind of case so rare that none was drawn.
+            # The variance cannot show a kind of case so rare that none was drawn, so allow for one.
             seen = tail ** (1 / self.trials)
             low, high = min(low, share * seen), max(high, 1 - (1 - share) * seen)
         return low * self.most, high * self.most
@@ -140,10 +187,19 @@ def check_choices(method: str, alternative: str) -> None:
 
 
 def covariance(statistics: Sequence[Statistic]) -> np.ndarray:
-    """The covariance matrix of statistics of the same cases, in the same order."""
-    total = np.diag([sum(part.variance for part in s.training) for s in statistics]).astype(float)
-    for sample in zip(*(statistic.placements for statistic in statistics), strict=True):
-        total += np.cov(sample) / len(sample[0])
+    """The covariance matrix of figures that were measured on the same cases.
+
+    Args:
+        statistics: The figures, with their cases in one order or named by `Ratings.case`.
+
+    Example:
+        >>> a, b = (roc.auc(roc.Ratings.of([0, 0, 1, 1], x)) for x in ([1, 3, 2, 4], [2, 3, 1, 4]))
+        >>> roc.covariance([a, b]).round(3).tolist()
+        [[0.125, 0.125], [0.125, 0.25]]
+    """
+    total = np.diag([statistic.se**2 for statistic in statistics]).astype(float)
+    for (i, a), (j, b) in itertools.combinations(enumerate(statistics), 2):
+        total[i, j] = total[j, i] = (a.se**2 + b.se**2 - a.minus(b).se ** 2) / 2
     return total
 
 
@@ -151,14 +207,24 @@ S = TypeVar("S", bound=Statistic)
 
 
 def over_repeats(repeats: Sequence[S]) -> S:
-    """The mean over independent trainings scored on the same cases, with their spread."""
+    """The mean of a figure over independent trainings. Its error includes their spread.
+
+    Args:
+        repeats: The figure of each training, all on the same cases in the same order.
+
+    Example:
+        >>> a, b = (roc.auc(roc.Ratings.of([0, 0, 1, 1], x)) for x in ([1, 3, 2, 4], [2, 3, 1, 4]))
+        >>> roc.over_repeats([a, b]).value
+        0.625
+    """
     if len(repeats) == 1:
         return repeats[0]
     values = np.array([repeat.value for repeat in repeats])
-    samples = zip(*(repeat.placements for repeat in repeats), strict=True)
+    samples = tuple(
+        each[0]._replace(placements=np.mean([x.placements for x in each], axis=0))
+        for each in zip(*(repeat.samples for repeat in repeats), strict=True)
+    )
+    spread = Component(values.var(ddof=1) / len(values), len(values) - 1)
     return dataclasses.replace(
-        repeats[0],
-        value=float(values.mean()),
-        placements=tuple(np.mean(sample, axis=0) for sample in samples),
-        training=(Component(values.var(ddof=1) / len(values), len(values) - 1),),
+        repeats[0], value=float(values.mean()), samples=samples, training=(spread,)
     )

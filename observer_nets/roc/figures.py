@@ -1,5 +1,6 @@
 """Figures of merit, with the variances of DeLong et al. (1988) and Wunderlich and Noo (2012)."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -9,50 +10,114 @@ from data_gen.errors import InputError
 from observer_nets.roc.curves import Curve, wilson_bounds
 from observer_nets.roc.estimates import Estimate, Statistic
 from observer_nets.roc.ratings import Ratings
+from observer_nets.roc.sampling import Sample
 from observer_nets.roc.tally import Tally
 
-# In cross-validation two cases meet twice, each once in training and once in the test. Where the
-# signal is weak that doubles the variance, and elsewhere it does less.
+# In cross-validation each case helps to train the observer that scores the others, which correlates
+# the folds. That doubles the variance where the signal is weak, and adds less where it is strong.
 CROSS_VALIDATION_VARIANCE = 2.0
+FEWEST_ABOVE = 5  # cases without a signal above a threshold, for a figure there to have an interval
 
 
 def auc(ratings: Ratings, max_fpf: float = 1.0) -> Estimate:
-    """The area under the ROC curve of the detection ratings. A partial one is not normalised."""
+    """The area under the ROC curve (AUC) of the detection ratings.
+
+    Args:
+        ratings: An observer's answers.
+        max_fpf: The false-positive fraction at which a partial area ends. It is not normalised,
+            and needs as many cases as `sensitivity` does.
+
+    Example:
+        >>> ratings = roc.Ratings.of([0, 0, 1, 2], rating=[1, 3, 2, 4], location=[1, 1, 2, 2])
+        >>> roc.auc(ratings).value
+        0.75
+    """
     return _area(ratings, Tally(ratings, localize=False), max_fpf)
 
 
 def alroc(ratings: Ratings, max_fpf: float = 1.0) -> Estimate:
-    """The mean over (signal, no-signal) pairs of [localized]·([rated higher] + ½[tied])."""
+    """The area under the localization ROC curve (ALROC).
+
+    It is the mean over (signal, no-signal) pairs of [localized]·([rated higher] + ½[tied]).
+
+    Args:
+        ratings: An observer's answers.
+        max_fpf: As for `auc`.
+
+    Example:
+        >>> ratings = roc.Ratings.of([0, 0, 1, 2], rating=[1, 3, 2, 4], location=[1, 1, 2, 2])
+        >>> roc.alroc(ratings).value
+        0.5
+    """
     return _area(ratings, Tally(ratings, localize=True), max_fpf)
 
 
 def pcl(ratings: Ratings, fpf: float = 1.0) -> Estimate:
-    """The height of the LROC curve. At its right end, the probability of correct localization."""
+    """The probability of correct localization (PCL), which is the height of the LROC curve.
+
+    Args:
+        ratings: An observer's answers.
+        fpf: Below 1, a signal must also pass the threshold, as for `sensitivity`.
+
+    Example:
+        >>> ratings = roc.Ratings.of([0, 0, 1, 2], rating=[1, 3, 2, 4], location=[1, 1, 2, 2])
+        >>> roc.pcl(ratings).value
+        0.5
+    """
     if fpf == 1:
         return _estimate(ratings, ratings.localized.astype(float), None)
     return _height(ratings, Tally(ratings, localize=True), fpf)
 
 
 def sensitivity(ratings: Ratings, fpf: float) -> Estimate:
-    """The height of the ROC curve."""
+    """The sensitivity at a false-positive fraction, which is the height of the ROC curve.
+
+    Args:
+        ratings: An observer's answers.
+        fpf: The fraction of cases without a signal that pass the threshold. If those are fewer than
+            five, the interval is the whole range.
+
+    Example:
+        >>> truth = np.arange(2000) % 2
+        >>> ratings = roc.Ratings.of(truth, truth + np.random.default_rng(0).normal(size=2000))
+        >>> round(roc.sensitivity(ratings, 0.16).value, 1), roc.sensitivity(ratings, 0.001).ci
+        (0.5, (0.0, 1.0))
+    """
     return _height(ratings, Tally(ratings, localize=False), fpf)
 
 
 def detectability(area: float) -> float:
-    """d_A = √2·Φ⁻¹(AUC). Applied to the ends of an AUC's interval, it gives d_A's."""
+    """The detectability index d_A = √2·Φ⁻¹(AUC).
+
+    Args:
+        area: An AUC. The ends of its interval give those of d_A's.
+
+    Example:
+        >>> round(roc.detectability(0.76), 2)
+        1.0
+    """
     return math.sqrt(2) * float(ndtri(area))
 
 
 def efficiency(observer: Estimate, ideal: Estimate) -> Statistic:
-    """(d_A / the ideal observer's d_A)², from AUCs on the same cases. Below chance it is zero."""
+    """An observer's efficiency, (d_A / the ideal observer's d_A)². Below chance it is zero.
+
+    Args:
+        observer, ideal: Their AUCs, on the same cases.
+
+    Example:
+        >>> truth, noise = np.arange(20_000) % 2, np.random.default_rng(0).normal(size=(2, 20_000))
+        >>> own, best = (roc.auc(roc.Ratings.of(truth, truth + x)) for x in (sum(noise), noise[0]))
+        >>> round(roc.efficiency(own, best).value, 1)
+        0.5
+    """
     if not (observer.value < 1 and 0.5 < ideal.value < 1):
         raise InputError("efficiency needs AUCs below 1, and an ideal observer above chance")
     z, best = max(0.0, ndtri(observer.value)), ndtri(ideal.value)
     own_slope, ideal_slope = (math.sqrt(2 * math.pi) * math.exp(x * x / 2) for x in (z, best))
     own, other = 2 * z / best**2 * own_slope, 2 * z**2 / best**3 * ideal_slope
-    pairs = zip(observer.placements, ideal.placements, strict=True)
-    training = tuple(part._replace(variance=own**2 * part.variance) for part in observer.training)
-    return Statistic(float(z / best) ** 2, tuple(own * a - other * b for a, b in pairs), training)
+    errors = observer.times(own).minus(ideal.times(other))
+    return dataclasses.replace(errors, value=float(z / best) ** 2)
 
 
 def _area(ratings: Ratings, tally: Tally, limit: float) -> Estimate:
@@ -69,9 +134,11 @@ def _area(ratings: Ratings, tally: Tally, limit: float) -> Estimate:
         room[piece:], height[piece:] = 0, top
         room[piece] = share * (limit - x[piece]) / 2
         height[piece] -= share * (top - y[piece]) / 2
-    return _estimate(
-        ratings, _if_counted(room[tally.present_ranks], tally), height[tally.absent_ranks], limit
-    )
+    present, absent = _if_counted(room[tally.present_ranks], tally), height[tally.absent_ranks]
+    area = _estimate(ratings, present, absent, limit, most=limit)
+    # A case can lose its localization, or else only move to the next of the distinct ratings.
+    step = area.value if tally.counted is not None else min(limit / 2, 2 / (len(x) - 1))
+    return dataclasses.replace(area, step=step)
 
 
 def _height(ratings: Ratings, tally: Tally, fpf: float) -> Estimate:
@@ -85,7 +152,7 @@ def _height(ratings: Ratings, tally: Tally, fpf: float) -> Estimate:
     )
     left, right = wilson_bounds(fpf, len(false), 0.95)
     slope = (curve.at(right) - curve.at(left)) / (right - left)
-    return _estimate(ratings, _if_counted(found, tally), -slope * false)
+    return _estimate(ratings, _if_counted(found, tally), -slope * false, fpf)
 
 
 def _if_counted(values: np.ndarray, tally: Tally) -> np.ndarray:
@@ -93,39 +160,57 @@ def _if_counted(values: np.ndarray, tally: Tally) -> np.ndarray:
 
 
 def _estimate(
-    ratings: Ratings, present: np.ndarray, absent: np.ndarray | None, most: float = 1.0
+    ratings: Ratings,
+    present: np.ndarray,
+    absent: np.ndarray | None,
+    fpf: float = 1.0,
+    most: float = 1.0,
 ) -> Estimate:
     """From each signal case's own figure, and the placements of the cases without a signal."""
-    shares, sides = ratings.shares, (ratings.present, ~ratings.present)
+    shares, (without, trials) = ratings.shares, independent_cases(ratings)
     value = float(np.average(present, weights=shares))
-    samples = [present if shares is None else value + shares * (present - value)]
-    samples += [] if absent is None else [absent]
-    if ratings.group is not None:  # Obuchowski (1997): the independent units are the groups
-        groups = np.unique(ratings.group, return_inverse=True)[1]
-        count = groups.max() + 1
-        sums = (
-            np.bincount(groups[side], sample - sample.mean(), count) * count / len(sample)
-            for side, sample in zip(sides, samples, strict=False)
-        )
-        samples = [np.sum(list(sums), axis=0)]
+    present = present if shares is None else value + shares * (present - value)
+    samples = [_sample(ratings, ratings.present, present)]
+    if absent is not None:
+        samples.append(_sample(ratings, ratings.absent, absent))
+        trials = min(without, trials)
+    if fpf < 1:
+        # Only the cases above the threshold show how it varies, and a few of them understate that.
+        # This factor keeps the coverage in benchmarks/interval_coverage.py.
+        above = fpf * without + 1e-9
+        widened = samples[1].times(math.hypot(1, 6 / above))
+        samples[1] = widened._replace(freedom=above if above >= FEWEST_ABOVE else 0)
     if ratings.fold is not None:
-        samples = [sample * math.sqrt(CROSS_VALIDATION_VARIANCE) for sample in samples]
-    independent = independent_cases(ratings)
-    trials = independent[1] if absent is None else min(independent)
+        samples = [sample.times(math.sqrt(CROSS_VALIDATION_VARIANCE)) for sample in samples]
     return Estimate(min(most, max(0.0, value)), tuple(samples), most=most, trials=trials)
 
 
+def _sample(ratings: Ratings, side: np.ndarray, placements: np.ndarray) -> Sample:
+    case, group = (None if x is None else x[side] for x in (ratings.case, ratings.group_numbers))
+    return Sample(placements, case, group)
+
+
 def independent_cases(ratings: Ratings) -> tuple[float, float]:
-    """How many independent cases, without a signal and with one, the ratings are at least worth."""
-    shares, groups = ratings.shares, ratings.group
-    present = float(np.count_nonzero(ratings.present))
-    absent = len(ratings.truth) - present
-    if groups is not None:
-        absent, present = (len(np.unique(groups[s])) for s in (~ratings.present, ratings.present))
-    if shares is not None:
+    """How many independent cases, without a signal and with one, the ratings are worth."""
+    absent, present = (_independent(ratings, side) for side in (ratings.absent, ratings.present))
+    if (shares := ratings.shares) is not None:
         present /= np.square(shares).mean()
     inflation = 1 if ratings.fold is None else CROSS_VALIDATION_VARIANCE
     return absent / inflation, present / inflation
+
+
+def _independent(ratings: Ratings, side: np.ndarray) -> float:
+    """Between the number of groups and that of cases, by how alike a group's ratings are (Korn and
+    Graubard 1998). Their ranks within the class show that even if the classes separate fully."""
+    cases = int(np.count_nonzero(side))
+    if ratings.group_numbers is None:
+        return cases
+    values = ratings.detection_rating[side]
+    ranks = np.sort(values).searchsorted(values)
+    mean = Statistic(0, (_sample(ratings, side, ranks),))
+    groups = len(np.unique(ratings.group_numbers[side]))
+    worth = ranks.var(ddof=1) * (ndtri(0.975) / mean.ci[1]) ** 2 if mean.se else groups
+    return float(np.clip(worth, groups, cases))
 
 
 def _check_fraction(fpf: float) -> None:

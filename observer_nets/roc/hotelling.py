@@ -14,11 +14,21 @@ from data_gen.errors import InputError
 
 @dataclass(frozen=True)
 class HotellingEstimate:
-    """`squared_snr` is the plug-in value ΔᵀS⁻¹Δ, with the unbiased pooled covariance S.
+    """A Hotelling observer's AUC with endless training, and its exact interval.
 
-    Δ is the difference of the sample means (Wunderlich, Noo, Gallas and Heilbrun 2015). With
-    `known_signal` it is the true difference, and S is about the one mean that is then left to
-    estimate (Wunderlich and Noo 2013).
+    Args:
+        squared_snr: The plug-in value ΔᵀS⁻¹Δ, with the unbiased pooled covariance S. Δ is the
+            difference of the sample means (Wunderlich, Noo, Gallas and Heilbrun 2015).
+        absent, present: The numbers of images.
+        channels: The number of channels.
+        known_signal: Whether Δ is the true difference. S is then about the one mean that is left
+            to estimate (Wunderlich and Noo 2013).
+
+    Example:
+        >>> exact = roc.HotellingEstimate(2.0, absent=100, present=100, channels=5)
+        >>> low, high = exact.interval()
+        >>> low < exact.unbiased_auc < exact.auc < high
+        True
     """
 
     squared_snr: float

@@ -23,14 +23,34 @@ STEP = 1e-6  # of the central differences
 
 
 class DegenerateData(InputError):
-    """The ratings do not determine a curve."""
+    """The error for ratings that do not determine a proper binormal curve.
+
+    Example:
+        >>> try:
+        ...     roc.fit_proper_binormal(roc.Ratings.of([0, 0, 1, 1], [1, 2, 3, 4]))
+        ... except roc.DegenerateData as error:
+        ...     print(error)
+        the data are degenerate: ...
+    """
 
 
 @dataclass(frozen=True)
 class ProperBinormal:
-    c: float  # (b − 1)/(b + 1), where b is the ratio of the two standard deviations
+    """A proper binormal ROC curve, with its `auc`.
+
+    Args:
+        c: (b − 1)/(b + 1), where b is the ratio of the two standard deviations.
+        d_a: The separation of the two normal densities.
+        log_likelihood: Of a fit: multinomial, over the merged categories, less the constant.
+
+    Example:
+        >>> round(roc.ProperBinormal(c=0, d_a=1).auc, 2)
+        0.76
+    """
+
+    c: float
     d_a: float
-    log_likelihood: float = math.nan  # multinomial, of the merged categories, less the constant
+    log_likelihood: float = math.nan
 
     @property
     def auc(self) -> float:
@@ -45,7 +65,17 @@ class ProperBinormal:
 
 
 def fit_proper_binormal(ratings: Ratings) -> ProperBinormal:
-    """To the detection ratings, ordinal or continuous."""
+    """Fit the proper binormal ROC model of Metz and Pan, by maximum likelihood.
+
+    Args:
+        ratings: An observer's answers. Its detection ratings may be ordinal or continuous.
+
+    Example:
+        >>> truth = np.arange(2000) % 2
+        >>> ratings = roc.Ratings.of(truth, truth + np.random.default_rng(0).normal(size=2000))
+        >>> round(roc.fit_proper_binormal(ratings).auc, 1)
+        0.8
+    """
     points = _corners(roc_curve(ratings))
     if points.shape[1] < 4 or not ((points > 0) & (points < 1)).all(axis=0).any():
         raise DegenerateData(

@@ -14,16 +14,36 @@ LARGEST = 1e300  # stands in for an infinite score, so that differences of score
 
 @dataclass(frozen=True)
 class Ratings:
-    """One entry a case in each array. Higher ratings mean that a signal is more likely."""
+    """An observer's ratings of a set of cases. Each array has one entry for each case.
 
-    truth: np.ndarray  # 0, or the number of the signal's location
-    rating: np.ndarray  # of the chosen location
-    location: np.ndarray  # the chosen location's number
-    detection_rating: np.ndarray  # that there is a signal anywhere
-    correct: np.ndarray | None = None  # whether the choice counts; by default, if it is the truth
-    weight: np.ndarray | None = None  # how much a signal case counts; by default, all alike
-    group: np.ndarray | None = None  # cases of one group are not independent
-    fold: np.ndarray | None = None  # present if the cases were scored by cross-validation
+    `Ratings.of` and `Ratings.from_scores` make the usual ones.
+
+    Args:
+        truth: 0 for no signal, or else the number of the signal's location.
+        rating: Of the chosen location. Higher means that a signal is more likely.
+        location: The chosen location's number.
+        detection_rating: That there is a signal anywhere.
+        correct: Whether the choice counts; by default, if it is the truth.
+        weight: How much a signal case counts; by default, all alike.
+        group: Shared by cases that are not independent.
+        fold: Given if the cases were scored by cross-validation.
+        case: Ids, so that figures can be paired though each lacks some of the cases.
+
+    Example:
+        >>> ratings = roc.Ratings.of([0, 0, 1, 2], rating=[1, 3, 2, 4], location=[1, 1, 2, 2])
+        >>> ratings.localized.tolist()
+        [False, True]
+    """
+
+    truth: np.ndarray
+    rating: np.ndarray
+    location: np.ndarray
+    detection_rating: np.ndarray
+    correct: np.ndarray | None = None
+    weight: np.ndarray | None = None
+    group: np.ndarray | None = None
+    fold: np.ndarray | None = None
+    case: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):
@@ -43,7 +63,7 @@ class Ratings:
             if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
                 raise InputError("weights must be finite, none negative and not all zero")
         if self.group is not None and any(
-            len(np.unique(self.group[side])) < 2 for side in (self.present, ~self.present)
+            len(np.unique(self.group[side])) < 2 for side in (self.present, self.absent)
         ):
             raise InputError("each class needs cases from at least two groups")
 
@@ -67,6 +87,14 @@ class Ratings:
     @functools.cached_property
     def present(self) -> np.ndarray:
         return self.truth > 0
+
+    @functools.cached_property
+    def absent(self) -> np.ndarray:
+        return ~self.present
+
+    @functools.cached_property
+    def group_numbers(self) -> np.ndarray | None:
+        return None if self.group is None else np.unique(self.group, return_inverse=True)[1]
 
     @property
     def localized(self) -> np.ndarray:

@@ -16,7 +16,8 @@ class Tally:
         is_last = np.append(ordered[1:] != ordered[:-1], True)
         ranks = np.empty(len(order), np.int32 if len(order) < 2**31 else np.int64)
         ranks[order] = np.cumsum(is_last, dtype=ranks.dtype) - is_last
-        self.present_ranks, self.absent_ranks = ranks.compress(present), ranks.compress(~present)
+        self.present_ranks = ranks.compress(present)
+        self.absent_ranks = ranks.compress(ratings.absent)
         self.counted = ratings.localized if localize else None
 
         weights = ratings.shares
@@ -24,7 +25,7 @@ class Tally:
             weights = self.counted if weights is None else weights * self.counted
         found = np.zeros(len(order), bool if weights is None else weights.dtype)
         found[present] = True if weights is None else weights
-        self.x = _fractions(~present[order], is_last, len(self.absent_ranks))
+        self.x = _fractions(ratings.absent[order], is_last, len(self.absent_ranks))
         self.y = _fractions(found[order], is_last, len(self.present_ranks))
 
 
