@@ -1,6 +1,5 @@
 """Tables of ratings: read from anywhere, and written so that they read back to the same figures."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import polars as pl
 from data_gen.errors import InputError
 from data_gen.io.tables import ROW, Table
 from observer_nets import roc
+from observer_nets.analysis import table_checks
 from observer_nets.analysis.system import ObserverRatings, System
 
 REQUIRED = ("case", "truth", "rating")
@@ -23,11 +23,32 @@ REPEAT = "training_repeat"
 OPTIONAL = ("location", "observer", "detection_rating", REPEAT, *EXTRA.values())
 
 
+class _Table(Table):
+    """A table that also gives the columns that were not asked for."""
+
+    def _header(self, text: str) -> tuple[int, str, list[str], int] | None:
+        self._found = super()._header(text)
+        return self._found
+
+    def others(self) -> dict[str, pl.Series]:
+        names = enumerate(self._found[2] if self._found else ())
+        return {name: self.cells[f"#{at}"] for at, name in names if name and f"#{at}" in self}
+
+
 def read_ratings(path: Path, name: str, sheet: str | None = None) -> System:
     """A table of ratings as a system."""
-    table = Table(path, REQUIRED, OPTIONAL, sheet)
-    frame = _parsed(table)
+    try:
+        table = _Table(path, REQUIRED, OPTIONAL, sheet)
+    except InputError:
+        table_checks.refuse_reader_study(path)
+        raise
+    frame, missing = _cases(table), table_checks.unrated(table)
+    notes = [*table_checks.check_other_columns(path, table.others(), frame, EXTRA["group"])]
     _refuse_repeats(table, frame)
+    notes += table_checks.check_missing(table, frame, missing)
+    table.cells, frame = table.cells.filter(~missing), frame.filter(~missing)
+    frame = frame.with_columns(**_answers(table, frame["truth"] > 0))
+    notes += table_checks.check_codes(table, frame)
     # A detection study is exported with the one location there is, on every row.
     localizes = "location" in table and not (
         frame["truth"].max() == 1 and (frame["location"] == 1).all()
@@ -47,14 +68,12 @@ def read_ratings(path: Path, name: str, sheet: str | None = None) -> System:
                 f"{path}, {span}: {error} ({title!r} has {present} with and "
                 f"{len(repeats[0]) - present} without)"
             ) from None
-        marks = [c for c in ("case", "truth", EXTRA["group"]) if c in rows.columns]
-        cases = hashlib.blake2b(repeats[0].select(marks).hash_rows().to_numpy().data).digest()
-        observers[title] = ObserverRatings(title, ratings, cases, path.resolve())
-    return System(name, observers, localizes)
+        observers[title] = ObserverRatings(title, ratings, "a table", path.resolve())
+    return System(name, observers, localizes, facts={"notes": notes or None})
 
 
-def _parsed(table: Table) -> pl.DataFrame:
-    """Ids and names that differ only in letter case are the same."""
+def _cases(table: Table) -> pl.DataFrame:
+    """What was rated, and by whom. Ids and names that differ only in letter case are the same."""
     truth, ids = table.counts("truth"), table.texts("case")
     numbered = ids.cast(pl.Int64, strict=False)
     names = pl.lit("observer")
@@ -65,20 +84,24 @@ def _parsed(table: Table) -> pl.DataFrame:
     columns: dict[str, pl.Series | pl.Expr] = {
         "case": ids.str.to_lowercase() if numbered.has_nulls() else numbered,
         "truth": truth,
-        "rating": table.numbers("rating"),
         "name": names,
         "observer": names.str.to_lowercase(),
         REPEAT: table.counts(REPEAT) if REPEAT in table else pl.lit(1),
     }
-    for name in ("detection_rating", EXTRA["weight"]):
+    if EXTRA["group"] in table:
+        columns[EXTRA["group"]] = table.texts(EXTRA["group"]).str.to_lowercase().rank("dense")
+    return table.cells.select(ROW).with_columns(**columns)
+
+
+def _answers(table: Table, present: pl.Series) -> dict[str, pl.Series]:
+    columns = {}
+    for name in ("rating", "detection_rating", EXTRA["weight"]):
         if name in table:
             columns[name] = table.numbers(name)
     for name in ("location", EXTRA["correct"], EXTRA["fold"]):
         if name in table:
-            columns[name] = table.counts(name, needed=truth > 0).fill_null(0)
-    if EXTRA["group"] in table:
-        columns[EXTRA["group"]] = table.texts(EXTRA["group"]).str.to_lowercase().rank("dense")
-    return table.cells.select(ROW).with_columns(**columns)
+            columns[name] = table.counts(name, needed=present).fill_null(0)
+    return columns
 
 
 def _refuse_repeats(table: Table, frame: pl.DataFrame) -> None:
@@ -120,6 +143,8 @@ def _ratings(rows: pl.DataFrame) -> roc.Ratings:
         rows["rating"].to_numpy(),
         column("location", "truth"),
         column("detection_rating", "rating"),
+        # As text, since another table's ids may not all be numbers. Hashes are quick to match.
+        case=rows["case"].cast(pl.String).hash().to_numpy(),
         **{field: rows[name].to_numpy() for field, name in EXTRA.items() if name in rows.columns},
     )
 
