@@ -1,83 +1,229 @@
-"""The finding of a whole evaluation, in a sentence."""
+"""The finding of a whole evaluation, in words that can be quoted. docs/comparing.md has the rules.
 
-from collections.abc import Mapping, Sequence
+Every choice here is made by value and then by name, so that the order of the input never matters.
+"""
 
-from observer_nets.analysis.findings import Comparison, Findings, ObserverResult
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-# Systems are ranked by the first of these that they share, and not by whichever scored best.
+import numpy as np
+
+from observer_nets import roc
+from observer_nets.analysis.findings import TITLES, Findings, Interval
+from observer_nets.analysis.system import System
+
 NEAREST_TO_IDEAL = ("ideal", "cnn", "jcqo", "ho", "cho-lg", "cho-dog", "cho-gabor")
+Key = tuple[str, str]  # the names of a system and of one of its observers
+Estimates = Mapping[Key, Mapping[str, roc.Estimate]]  # by figure
+Compare = Callable[[Key, Key], Mapping[str, roc.Difference]]
 
 
-def _point_by_point(findings: Findings, names: list[str], judge: str) -> str:
-    sweep_of = {run.name: name for name, runs in findings.sweeps().items() for run in runs}
-    gaps = [gap for gap in findings.at_the_same_points() if gap.observers[0] == judge]
-    wins = dict.fromkeys(names, 0)
-    for gap in gaps:
-        low, high = next(iter(gap.figures().values())).ci
-        wins[sweep_of[gap.runs[0]]] += low > 0
-        wins[sweep_of[gap.runs[1]]] += high < 0
-    parts = [f"{name} is significantly better in {count}" for name, count in wins.items() if count]
-    if unclear := len(gaps) - sum(wins.values()):
-        parts.append(f"the cases do not show a difference in {unclear}")
-    if not gaps:
-        return "These sweeps share no point, so they are not compared."
-    opening = f"Judged by {judge} in {len(gaps)} point-by-point comparisons, each on its own"
-    return f"{opening}, {', and '.join(parts)}."
+class Claim(NamedTuple):
+    """How far `a` is ahead of `b` in one figure."""
+
+    a: str
+    b: str
+    judge: str  # the observer; or, where a and b are observers, their system
+    figure: str
+    gap: Interval
+
+    @property
+    def holds(self) -> bool:
+        return self.gap.ci[0] > 0
+
+    def reversed(self) -> "Claim":
+        low, high = self.gap.ci
+        gap = Interval(value=-self.gap.value, ci=(-high, -low))
+        return self._replace(a=self.b, b=self.a, gap=gap)
+
+    def __str__(self) -> str:
+        return f"{self.a} leads {self.b} in {TITLES[self.figure]} by {self.gap:z.4f}"
 
 
-def conclusion(findings: Findings) -> str:
-    runs = findings.runs
-    if len(runs) == 1:
-        entrants = runs[0].observers
-        gaps = {gap.observers: gap for gap in findings.differences}
-        opening = f"On {runs[0].name}"
+class Verdict(NamedTuple):
+    lead: Claim  # the leader's narrowest
+    unclear: list[str]  # those that it is not shown to beat
+    conflict: str  # how observers or figures disagree about it, if they do
+
+
+def conclusion(
+    findings: Findings, systems: Sequence[System], estimates: Estimates, compare: Compare
+) -> str:
+    ranking = Ranking(findings, estimates, compare)
+    at_chance = _at_chance(systems, estimates, findings.settings.level)
+    if len(estimates) == 1:
+        ((system, observer),), area = estimates, ranking.area
+        figure = findings.runs[0].observers[observer].figures()[area]
+        finding = f"On {system}, {observer} has an {TITLES[area]} of {figure}"
+        finding += ", which is not shown to be better than chance." if at_chance else "."
+    elif at_chance:
+        system, observer = best = min(estimates, key=lambda x: (-estimates[x]["auc"].value, x))
+        finding = (
+            "No observer is shown to do better than chance, so nothing is ranked. The highest AUC "
+            f"is {ranking.interval(estimates[best]['auc'], len(estimates))}, by {observer} on "
+            f"{system}. {ranking.level_note(len(estimates))}"
+        )
     else:
-        shared = [name for name in runs[0].observers if all(name in r.observers for r in runs)]
-        if not shared:
-            return "No observer is common to all of these systems, so they are not ranked."
-        judge = next((name for name in NEAREST_TO_IDEAL if name in shared), shared[0])
-        if len(sweeps := findings.sweeps()) > 1:
-            return _point_by_point(findings, list(sweeps), judge)
-        entrants = {run.name: run.observers[judge] for run in runs}
-        across = (gap for gap in findings.differences if gap.observers == (judge, judge))
-        gaps, opening = {gap.runs: gap for gap in across}, f"Judged by {judge}"
-
-    area = "alroc" if all(each.alroc for each in entrants.values()) else "auc"
-    best, unclear = _leader(entrants, gaps, area)
-    figure = f"{area.upper()}, {entrants[best].figures()[area]}"
-    if len(entrants) == 1:
-        return f"{opening}, {best} has an {figure.replace(',', ' of', 1)}."
-    others = _listed([name for name in entrants if name != best])
-    sentence = f"{opening}, {best} has the highest {figure}, " + (
-        f"but these cases do not show it to be better than {_listed(unclear)}"
-        if unclear
-        else f"and is significantly better than {others}"
-    )
-    by_auc, unclear_by_auc = _leader(entrants, gaps, "auc")
-    if by_auc != best and best not in unclear_by_auc:
-        sentence += f"; for detection alone (AUC), {by_auc} is significantly better than {best}"
-    if any(each.convergence and not each.convergence.converged for each in entrants.values()):
-        sentence += "; but the ideal observer's chains have not converged"
-    elif len(runs) > 1 and any(each.under_trained for each in entrants.values()):
-        sentence += "; but a CNN is under-trained, so this ranking may not be the ideal observer's"
-    return sentence + "."
+        finding = ranking.sentences()
+    return " ".join([finding, *_cautions(findings)])
 
 
-def _leader(
-    entrants: Mapping[str, ObserverResult], gaps: Mapping[tuple[str, str], Comparison], figure: str
-) -> tuple[str, list[str]]:
-    """The highest, and those that it is not shown to beat."""
-    best = max(entrants, key=lambda name: entrants[name].figures()[figure].value)
+class Ranking:
+    """Of one system's observers, of several systems, or of several sweeps at each point."""
 
-    def beats(other: str) -> bool:
-        if (best, other) in gaps:
-            return gaps[best, other].figures()[figure].ci[0] > 0
-        return gaps[other, best].figures()[figure].ci[1] < 0
+    def __init__(self, findings: Findings, estimates: Estimates, compare: Compare) -> None:
+        self.runs, self.settings = findings.runs, findings.settings
+        self.sweeps, self.estimates, self.compare = findings.sweeps(), estimates, compare
+        self.area = "alroc" if all("alroc" in each for each in estimates.values()) else "auc"
+        self.alone = len(self.runs) == 1
+        shared = set.intersection(*(set(run.observers) for run in self.runs))
+        self.candidates = [self.runs[0].name] if self.alone else sorted(shared)  # for judge
 
-    return best, [name for name in entrants if name != best and not beats(name)]
+    def sentences(self) -> str:
+        judges, contests = self.candidates if self.alone else self._judges(), self._contests()
+        if not judges:
+            return (
+                "These systems are not ranked, since they share no observer, or only ones that "
+                "another beats. Evaluate them with the same observers."
+            )
+        if not contests:
+            return "These sweeps share no point, so they are not compared."
+        count = sum(math.comb(len(names), 2) for names in contests.values())
+        if judges != [name for name in NEAREST_TO_IDEAL if name in self.candidates][:1]:
+            count *= len(self.candidates)  # since these cases chose the judge
+        verdicts = {at: self._verdict(names, judges, count) for at, names in contests.items()}
+        opening = f"{'On' if self.alone else 'Judged by'} {_listed(judges)}"
+        if conflicts := [each.conflict for each in verdicts.values() if each.conflict]:
+            text = conflicts[0]
+        elif len(self.sweeps) > 1:
+            text = f"{opening} in {self._point_by_point(verdicts)}"
+        else:
+            lead, unclear, _ = verdicts[""]
+            others = [name for name in contests[""] if name != lead.a]
+            text = f"{opening}, {lead.a} has the highest {TITLES[self.area]}"
+            text += f", {self._value(lead.a, lead.judge):.3f}" if len(judges) == 1 else ""
+            text += (
+                f", but these cases do not show it to be better than {_listed(unclear)}"
+                if unclear
+                else f", and is significantly better than {_listed(others)}"
+            )
+            text += f": {f'by {lead.judge}, ' * (len(judges) > 1)}{lead}."
+        return f"{text} {self.level_note(count)}"
+
+    def interval(self, statistic: roc.Statistic, count: int) -> Interval:
+        """Two-sided, and corrected for being one of `count` (Bonferroni)."""
+        ends = statistic.interval(self._level(count), self.settings.interval)
+        return Interval(value=statistic.value, ci=ends)
+
+    def level_note(self, count: int) -> str:
+        digits = 3 + len(str(count))
+        corrected = f", corrected for {count} comparisons" if count > 1 else ""
+        return f"The confidence level is {100 * self._level(count):.{digits}g}%{corrected}."
+
+    def _level(self, count: int) -> float:
+        return 1 - (1 - self.settings.level) / count
+
+    def _key(self, name: str, judge: str) -> Key:
+        return (judge, name) if self.alone else (name, judge)
+
+    def _value(self, name: str, judge: str) -> float:
+        return self.estimates[self._key(name, judge)][self.area].value
+
+    def _contests(self) -> dict[str, list[str]]:
+        """The names to be ranked against each other: at each point, if there are several sweeps."""
+        if len(self.sweeps) < 2:
+            return {"": [*self.runs[0].observers] if self.alone else [x.name for x in self.runs]}
+        points: dict[str, list[str]] = {}
+        for run in self.runs:
+            assert run.swept
+            points.setdefault(f"{run.swept.key}={run.swept.value}", []).append(run.name)
+        return {point: points[point] for point in sorted(points) if len(points[point]) > 1}
+
+    def _judges(self) -> list[str]:
+        """An observer that none beats on any system. Failing that, the best on each, together."""
+        order = {name: place for place, name in enumerate(NEAREST_TO_IDEAL)}
+        totals = {
+            x: math.fsum(self._value(run.name, x) for run in self.runs) for x in self.candidates
+        }
+        for judge in sorted(totals, key=lambda x: (order.get(x, len(order)), -totals[x], x)):
+            gaps = (
+                self.compare((run.name, other), (run.name, judge))[self.area]
+                for run in self.runs
+                for other in run.observers
+                if self._value(run.name, other) > self._value(run.name, judge)
+            )
+            if not any(self.interval(gap, 1).ci[0] > 0 for gap in gaps):
+                return [judge]
+        best = {max((self._value(r.name, x), x) for x in r.observers)[1] for r in self.runs}
+        return sorted(best) if best <= set(totals) else []
+
+    def _verdict(self, names: list[str], judges: list[str], count: int) -> Verdict:
+        totals = {name: sum(self._value(name, judge) for judge in judges) for name in names}
+        leader, *rivals = sorted(names, key=lambda name: (-totals[name], name))
+        leads, conflicts = [], []
+        for rival in rivals:
+            claims = [
+                Claim(leader, rival, judge, figure, self.interval(gap, count))
+                for judge in self.candidates
+                for figure, gap in self.compare(
+                    self._key(leader, judge), self._key(rival, judge)
+                ).items()
+            ]
+            claims.sort(key=lambda x: (x.judge not in judges, x.figure != self.area))
+            leads += claims[: len(judges)]
+            ahead = [claim for claim in claims if claim.holds]
+            behind = [claim for claim in map(Claim.reversed, claims) if claim.holds]
+            if behind and (ahead or behind[0].judge in judges):
+                first = (ahead or [x for x in claims if x.gap.value >= 0])[0]
+                conflicts.append(self._conflict(first, behind[0]))
+        unclear = [lead for lead in leads if not lead.holds]
+        narrowest = min(unclear or leads, key=lambda lead: lead.gap.value)
+        return Verdict(narrowest, [*{lead.b for lead in unclear}], next(iter(conflicts), ""))
+
+    def _conflict(self, a: Claim, b: Claim) -> str:
+        if a.judge != b.judge:
+            both = f"by {a.judge}, {a}; but by {b.judge}, {b}"
+            return f"The observers disagree, so there is no winner: {both}."
+        whose = f"{'on' if self.alone else 'by'} {a.judge}"
+        return f"The figures disagree, so there is no winner: {whose}, {a}; but {b}."
+
+    def _point_by_point(self, verdicts: Mapping[str, Verdict]) -> str:
+        sweep_of = {run.name: sweep for sweep, runs in self.sweeps.items() for run in runs}
+        won = [sweep_of[each.lead.a] for each in verdicts.values() if not each.unclear]
+        parts = [f"{name} is significantly better in {won.count(name)}" for name in sorted({*won})]
+        if unclear := len(verdicts) - len(won):
+            parts.append(f"the cases do not show a best one in {unclear}")
+        clearest = max((each.lead for each in verdicts.values()), key=lambda lead: lead.gap.ci[0])
+        return (
+            f"{len(verdicts)} point-by-point comparisons, {', and '.join(parts)}"
+            f"{', so there is no overall winner' * (len({*won}) > 1)}. At the clearest, {clearest}."
+        )
 
 
-def _listed(names: Sequence[str]) -> str:
-    if len(names) > 4:
+def _at_chance(systems: Sequence[System], estimates: Estimates, level: float) -> bool:
+    """Whether no observer is shown to beat guessing, at detection or at localization."""
+    tests = []
+    for system in systems:
+        for name, rated in system.observers.items():
+            own, first = estimates[system.name, name], rated.ratings[0]
+            tests.append((own["auc"], 0.5))
+            if "pcl" in own and first.correct is None:  # the best guess is the commonest location
+                counts = np.bincount(first.truth[first.present].astype(int), first.shares)
+                tests.append((own["pcl"], counts.max() / counts.sum()))
+    tail = (1 - level) / 2 / len(tests)
+    return not any(x.value - guess > x.quantile(tail, "adjusted") * x.se for x, guess in tests)
+
+
+def _cautions(findings: Findings) -> Iterator[str]:
+    results = [(run.name, each) for run in findings.runs for each in run.observers.values()]
+    if names := {name for name, x in results if x.convergence and not x.convergence.converged}:
+        yield f"The ideal observer's chains have not converged on {_listed(names)}."
+    if names := {name for name, x in results if x.under_trained}:
+        yield f"The CNN is under-trained on {_listed(names)}, so the ideal observer may differ."
+
+
+def _listed(given: Iterable[str]) -> str:
+    if len(names := sorted(given)) > 4:
         return f"{names[0]} and {len(names) - 1} others"
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,15 @@ from observer_nets import roc
 from observer_nets.analysis.settings import EvaluationSettings
 
 FORMAT_VERSION = 1
+TITLES = {
+    "alroc": "ALROC",
+    "auc": "AUC",
+    "pcl": "PCL",
+    "partial_alroc": "partial ALROC",
+    "pcl_at_fpf": "PCL at FPF",
+    "partial_auc": "partial AUC",
+    "sensitivity": "sensitivity",
+}
 MAX_DISAGREEING = 0.02  # the share of images, for chains to count as converged
 
 
@@ -35,7 +45,11 @@ class Interval:
         return cls(value=statistic.value, se=statistic.se, ci=ends, p=statistic.p_value(*test))
 
     def __format__(self, style: str) -> str:
-        value, low, high = (format(x, style or ".3f") for x in (self.value, *self.ci))
+        """With more decimals than asked for, if the interval would otherwise round to nothing."""
+        style, width = style or ".3f", self.ci[1] - self.ci[0]
+        if (fixed := re.fullmatch(r"(.*\.)(\d+)f", style)) and 1e-9 < width < math.inf:
+            style = f"{fixed[1]}{max(int(fixed[2]), math.ceil(math.log10(2 / width)))}f"
+        value, low, high = (format(x, style) for x in (self.value, *self.ci))
         return f"{value} [{low}, {high}]".replace("+inf", "∞").replace("inf", "∞")
 
     def __str__(self) -> str:
@@ -56,8 +70,7 @@ class Figures:
 
     def figures(self) -> dict[str, Interval]:
         """Those that were worked out, by name."""
-        names = (each.name for each in dataclasses.fields(Figures))
-        return {name: value for name in names if (value := getattr(self, name))}
+        return {name: value for name in TITLES if (value := getattr(self, name))}
 
 
 @dataclass
@@ -142,7 +155,10 @@ class ObserverResult(Figures):
     j: list[float] | None = None
     predicted_auc: list[float] | None = None
     snr: list[float] | None = None
+    snr_ci: list[tuple[float, float]] | None = None
+    scale_error: float | None = None  # the standard error of ln d′ that all cases share
     widths: list[float] | None = None
+    no_figures_at_fpf: str | None = None
     no_exact_interval: str | None = None
     signal_mismatch: bool | None = None
     map: Decisions | None = None

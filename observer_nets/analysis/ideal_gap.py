@@ -1,4 +1,4 @@
-"""How close to ideal? Measured against the ideal observer if it was scored, and otherwise judged
+"""How close each observer is to the ideal one: measured if that was scored, and otherwise judged
 from the posteriors and from how the training went."""
 
 from collections.abc import Mapping

@@ -4,14 +4,15 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from data_gen.errors import InputError
 from observer_nets import roc
-from observer_nets.analysis.conclusion import conclusion
+from observer_nets.analysis.conclusion import Estimates, Key, conclusion
 from observer_nets.analysis.findings import (
     BinormalFit,
     Comparison,
@@ -25,63 +26,98 @@ from observer_nets.analysis.findings import (
 from observer_nets.analysis.ideal_gap import add_ideal_gaps
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import ObserverRatings, System
+from observer_nets.roc.figures import FEWEST_ABOVE, independent_cases
 
 FROM_TRAINING = ("j", "predicted_auc", "snr", "widths", "no_exact_interval", "signal_mismatch")
-Estimates = dict[str, roc.Estimate]  # by figure
-Side = tuple[System, str]  # an observer of a system
+SMALLEST_STEP = 0.1  # in ln d′. Over less, a slope would rest on very few cases
+FigureOf = Callable[[roc.Ratings], roc.Estimate]
 
 
 def summarise(systems: Sequence[System], settings: EvaluationSettings) -> Findings:
     estimates = {
-        (system.name, name): _estimates(rated, system.localizes, settings.fpf)
+        (system.name, name): _estimates(system, name, settings.fpf)
         for system in systems
-        for name, rated in system.observers.items()
+        for name in system.observers
     }
     runs = []
     for system in systems:
         own = {name: estimates[system.name, name] for name in system.observers}
-        results = {name: _observer(system.observers[name], own[name], settings) for name in own}
+        results = {name: _observer(system, name, own[name], settings) for name in own}
         add_ideal_gaps(results, system, own, settings)
-        cases, facts = next(iter(results.values())).cases, system.facts
+        cases, facts = (
+            max((x.cases for x in results.values()), key=dataclasses.astuple),
+            system.facts,
+        )
         runs.append(
             RunResult(name=system.name, cases=cases, swept=system.swept, observers=results, **facts)
         )
-    differences = [_difference(a, b, estimates, settings) for a, b in _pairs(systems)]
-    findings = Findings(runs, differences, settings)
-    findings.conclusion = conclusion(findings)
+    pairs = Pairs({system.name: system for system in systems}, estimates, settings)
+    findings = Findings(runs, [pairs.comparison(a, b) for a, b in pairs], settings)
+    findings.conclusion = conclusion(findings, systems, estimates, pairs.differences)
     return findings
 
 
-def _estimates(rated: ObserverRatings, localizes: bool, fpf: float | None) -> Estimates:
-    figures: dict[str, Callable[[roc.Ratings], roc.Estimate]] = {"auc": roc.auc}
-    if localizes:
+def _estimates(system: System, name: str, fpf: float | None) -> dict[str, roc.Estimate]:
+    """Each figure that has an interval."""
+    figures: dict[str, FigureOf] = {"auc": roc.auc}
+    if system.localizes:
         figures = {"alroc": roc.alroc, **figures, "pcl": roc.pcl}
-    if fpf and localizes:
+    if fpf and system.localizes:
         figures["partial_alroc"] = functools.partial(roc.alroc, max_fpf=fpf)
         figures["pcl_at_fpf"] = functools.partial(roc.pcl, fpf=fpf)
     if fpf:
         figures["partial_auc"] = functools.partial(roc.auc, max_fpf=fpf)
         figures["sensitivity"] = functools.partial(roc.sensitivity, fpf=fpf)
-    return {
-        name: roc.over_repeats([figure(ratings) for ratings in rated.ratings])
-        for name, figure in figures.items()
+    found = {
+        key: roc.over_repeats([figure(ratings) for ratings in system.observers[name].ratings])
+        for key, figure in figures.items()
     }
+    if name in system.scale_errors:
+        source, error = system.scale_errors[name]
+        step = max(2 * error, SMALLEST_STEP)  # so that the slope holds across the interval
+        weaker, stronger = (_rescaled(system, name, math.exp(x)) for x in (-step, step))
+        for key, figure in figures.items():
+            slope = (figure(stronger).value - figure(weaker).value) / (2 * step)
+            found[key] = dataclasses.replace(found[key], shared={source: slope * error})
+    return {key: estimate for key, estimate in found.items() if estimate.se < math.inf}
+
+
+def _rescaled(system: System, name: str, factor: float) -> roc.Ratings:
+    """The ratings if d′ were so many times as large: the true location's score is moved."""
+    rated = system.observers[name]
+    scores, truth = rated.scores[0].astype(float), rated.ratings[0].truth
+    for label, column in enumerate(scores.T, 1):
+        if (own := truth == label).any():
+            column[own] += (factor - 1) * (column[own].mean() - column[truth == 0].mean())
+    return system.rule.ratings(scores, truth)
 
 
 def _observer(
-    rated: ObserverRatings, estimates: Estimates, settings: EvaluationSettings
+    system: System, name: str, estimates: Mapping[str, roc.Estimate], settings: EvaluationSettings
 ) -> ObserverResult:
+    rated = system.observers[name]
     first, repeats = rated.ratings[0], len(rated.ratings)
     fields: dict[str, Any] = {}
     for figure, estimate in estimates.items():
         fields[figure] = _interval(estimate, len(first.truth), settings)
         if estimate.training:
             fields[figure].training_sd = (estimate.training[0].variance * repeats) ** 0.5
+    if settings.fpf and "sensitivity" not in estimates:
+        absent = independent_cases(first)[0]
+        fields["no_figures_at_fpf"] = (
+            f"an interval needs {FEWEST_ABOVE} independent cases without a signal above the "
+            f"threshold, and there are {settings.fpf * absent:.2g}. That takes "
+            f"{math.ceil(FEWEST_ABOVE / settings.fpf):,} such cases in all, or a larger fraction"
+        )
     record = rated.training[0] if rated.training else {}
     for key in record.keys() & {"bias_corrected", "known_signal"}:
         exact = roc.HotellingEstimate(**record[key])
         area = Interval(value=exact.unbiased_auc, ci=exact.interval(settings.level))
         fields[key] = ExactAuc(area, exact.auc, exact.squared_snr)
+    if name in system.scale_errors:
+        fields["scale_error"] = error = float(system.scale_errors[name][1])
+        factor = math.exp(ndtri((1 + settings.level) / 2) * error)
+        fields["snr_ci"] = [(x / factor, x * factor) for x in record.get("snr") or ()] or None
     value, low, high = map(roc.detectability, (fields["auc"].value, *fields["auc"].ci))
     present = int(np.count_nonzero(first.present))
     return ObserverResult(
@@ -113,38 +149,60 @@ def _interval(statistic: roc.Statistic, cases: int, settings: EvaluationSettings
     return result
 
 
-def _pairs(systems: Sequence[System]) -> Iterator[tuple[Side, Side]]:
-    """Each two observers of a system, then each observer across two systems."""
-    for system in systems:
-        for a, b in itertools.combinations(system.observers, 2):
-            yield (system, a), (system, b)
-    for first, second in itertools.combinations(systems, 2):
-        for name in first.observers:
-            if name in second.observers:
-                yield (first, name), (second, name)
+@dataclasses.dataclass
+class Pairs:
+    """The differences between observers and between systems, paired wherever cases are shared."""
 
+    systems: Mapping[str, System]
+    estimates: Estimates
+    settings: EvaluationSettings
 
-def _difference(
-    a: Side, b: Side, estimates: dict[tuple[str, str], Estimates], settings: EvaluationSettings
-) -> Comparison:
-    one, other = (system.observers[name] for system, name in (a, b))
-    declared = settings.paired and a[0] is not b[0]
-    if declared and one.layout != other.layout:
-        raise InputError(
-            f"`paired=`: {a[0].name} and {b[0].name} do not hold the same cases for {a[1]}"
-        )
-    paired = one.layout == other.layout and (declared or one.origin == other.origin)
-    same_noise = a[0].noise is not None and a[0].noise == b[0].noise
-    cases = len(one.ratings[0].truth) + (0 if paired else len(other.ratings[0].truth))
-    first, second = (estimates[system.name, name] for system, name in (a, b))
-    gaps = {}
-    for figure in (figure for figure in first if figure in second):
-        sides = first[figure], second[figure]
-        gap = roc.paired_difference(*sides) if paired else roc.unpaired_difference(*sides)
-        if same_noise and not paired:  # which with opposite signals correlates them negatively
-            gap = max(gap, roc.paired_difference(*sides), key=lambda each: each.se)
-        gaps[figure] = _interval(gap, cases, settings)
-    return Comparison(
-        a=f"{a[0].name}/{a[1]}", b=f"{b[0].name}/{b[1]}", runs=(a[0].name, b[0].name),
-        observers=(a[1], b[1]), paired=paired, **gaps,
-    )  # fmt: skip
+    def __iter__(self) -> Iterator[tuple[Key, Key]]:
+        """Each two observers of a system, then each observer across two systems."""
+        for name, system in self.systems.items():
+            for a, b in itertools.combinations(system.observers, 2):
+                yield (name, a), (name, b)
+        for first, second in itertools.combinations(self.systems.values(), 2):
+            for name in first.observers:
+                if name in second.observers:
+                    yield (first.name, name), (second.name, name)
+
+    def comparison(self, a: Key, b: Key) -> Comparison:
+        counts = [len(self._rated(side).ratings[0].truth) for side in (a, b)]
+        cases = max(counts) if (paired := self._paired(a, b)) else sum(counts)
+        gaps = {k: _interval(x, cases, self.settings) for k, x in self.differences(a, b).items()}
+        return Comparison(
+            a="/".join(a), b="/".join(b), runs=(a[0], b[0]), observers=(a[1], b[1]),
+            paired=paired, **gaps,
+        )  # fmt: skip
+
+    def differences(self, a: Key, b: Key) -> dict[str, roc.Difference]:
+        noise = self.systems[a[0]].noise
+        ways = [roc.paired_difference if self._paired(a, b) else roc.unpaired_difference]
+        if noise is not None and noise == self.systems[b[0]].noise:
+            # With opposite signals, the same noise correlates unpaired systems negatively.
+            ways = [*dict.fromkeys([*ways, roc.paired_difference])]
+        first, second = self.estimates[a], self.estimates[b]
+        return {
+            figure: max((way(first[figure], second[figure]) for way in ways), key=lambda x: x.se)
+            for figure in first
+            if figure in second
+        }
+
+    def _rated(self, side: Key) -> ObserverRatings:
+        return self.systems[side[0]].observers[side[1]]
+
+    def _paired(self, a: Key, b: Key) -> bool:
+        one, other = self._rated(a), self._rated(b)
+        declared = self.settings.paired and a[0] != b[0]
+        if not declared and one.origin != other.origin:
+            return False
+        x, y, shared = one.ratings[0], other.ratings[0], float(one.layout == other.layout)
+        if shared and x.case is not None and y.case is not None:
+            _, in_x, in_y = np.intersect1d(x.case, y.case, True, return_indices=True)
+            if (x.truth[in_x] != y.truth[in_y]).any():
+                raise InputError(f"`paired=`: {a[0]} and {b[0]} give a case different truths")
+            shared = len(in_x) / min(len(x.case), len(y.case))
+        if declared and shared < 0.5:  # most likely the ids or the files were mistaken
+            raise InputError(f"`paired=`: {a[0]} and {b[0]} do not hold the same cases for {a[1]}")
+        return shared > 0

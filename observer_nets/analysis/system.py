@@ -12,15 +12,25 @@ from observer_nets.analysis.findings import Convergence, Swept
 
 @dataclass(frozen=True)
 class ObserverRatings:
-    """One observer's ratings. Each list has an entry for each independent training."""
+    """One observer's ratings. Each list has an entry for each independent training. Repeats that
+    all came out the same say nothing of the spread between trainings, and count as one."""
 
     title: str
     ratings: list[roc.Ratings]
-    layout: Hashable  # equal wherever the cases could be the same ones, in the same order
-    origin: Hashable  # equal, with the layout, wherever they are known to be
+    layout: Hashable  # equal if the cases could be the same: by their ids, or else in their order
+    origin: Hashable  # equal, with the layout, if they are known to be the same
     scores: list[np.ndarray] = field(default_factory=list)  # log-likelihood ratios, if known
     training: list[Mapping[str, Any]] = field(default_factory=list)
     convergence: Convergence | None = None
+
+    def __post_init__(self) -> None:
+        first, *others = self.ratings
+        answers = ("rating", "location", "detection_rating")
+        if all(
+            np.array_equal(getattr(x, key), getattr(first, key)) for x in others for key in answers
+        ):
+            for key in ("ratings", "scores", "training"):
+                object.__setattr__(self, key, getattr(self, key)[:1])
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,9 @@ class System:
     truth: Mapping[str, np.ndarray] = field(default_factory=dict)  # of each case, beside its label
     swept: Swept | None = None
     noise: Hashable = None  # equal for simulations that drew the same random numbers
+    # By observer: the name of a source of error that affects all cases alike, and the standard
+    # error of ln d′ from it. Errors from one source are the same error, in any system.
+    scale_errors: Mapping[str, tuple[str, float]] = field(default_factory=dict)
     settings: str = ""
     commands: list[str] = field(default_factory=list)
-    pictures: Mapping[str, Callable[[], np.ndarray]] = field(
-        default_factory=dict
-    )  # drawn on demand
+    pictures: Mapping[str, Callable[[], np.ndarray]] = field(default_factory=dict)  # drawn if used

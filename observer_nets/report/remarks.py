@@ -26,14 +26,33 @@ def on_cases(findings: Findings) -> Iterator[str]:
     if runs[0].tolerance is not None:
         yield f"A choice within {runs[0].tolerance:g} pixels of the truth counts as correct."
 
+    yield from _on_intervals(findings)
+    terms = "AUC is the area under the ROC curve, and d_A the detectability index that matches it."
+    if any(results.alroc for *_, results in _observers(findings)):
+        terms += (
+            " ALROC is the area under the localization ROC curve, and PCL the probability of "
+            "correct localization."
+        )
+    yield terms
+
+
+def _on_intervals(findings: Findings) -> Iterator[str]:
+    """What they cover, and no more."""
     level = f"The {100 * findings.settings.level:g}% confidence intervals cover"
-    repeats = {max(results.repeats for results in run.observers.values()) for run in runs}
-    if min(repeats) > 1:
-        count = " or ".join(map(str, sorted(repeats)))
-        yield f"Figures are means over {count} trainings. {level} the test cases and the training."
-    elif max(repeats) > 1:
-        yield f"{level} the test cases, and the spread from training only where it was repeated."
-    elif any(results.map for run in runs for results in run.observers.values()):
+    simulated = all(run.test_seed is not None for run in findings.runs)
+    everyone = [(name, results) for _, name, results in _observers(findings)]
+    if repeated := [(name, x.repeats) for name, x in everyone if x.repeats > 1]:
+        names, counts = (sorted(set(each)) for each in zip(*repeated, strict=True))
+        whose = "" if len(repeated) == len(everyone) else f" of {', '.join(names)}, where repeated,"
+        yield (
+            f"Figures{whose} are means over {' or '.join(map(str, counts))} trainings. {level} the "
+            "test cases and the spread between those trainings."
+        )
+        if not simulated:
+            yield "Repeats on fixed images vary the seed only, not the choice of training images."
+    elif any(x.scale_error for _, x in everyone):
+        yield f"{level} the test cases and the estimate of the task, but not the training."
+    elif simulated:
         yield f"{level} the test cases only, not the spread between trainings (see --repeats)."
     else:
         yield f"{level} the choice of cases only. They hold for these observers, not for others."
@@ -51,6 +70,14 @@ def _on_run(run: RunResult) -> Iterator[str]:
             yield f"{name} has no fit: {message}."
         if results.no_exact_interval and not results.alroc:
             yield f"{name} has no exact interval, since {results.no_exact_interval}."
+        if reason := results.no_figures_at_fpf:
+            yield f"Figures at that false-positive fraction are left out for {name}: {reason}."
+        if error := results.scale_error:
+            yield (
+                f"The task is estimated from a few images, which leaves the d′ of {name} with a "
+                f"standard error of {100 * error:.2g}%. The intervals of its figures include that, "
+                "and more test cases do not shrink it."
+            )
         if results.signal_mismatch:
             yield f"{name} has no known-signal figure: --signal is not the images' mean difference."
 
@@ -60,9 +87,13 @@ def on_differences(findings: Findings) -> Iterator[str]:
     if alternative != "two-sided" and differences:
         yield f"These are one-sided tests that the first is {alternative} than the second."
     if len(differences) > 1:
-        yield "The p-values are not corrected for multiple comparisons."
+        yield "Unlike the conclusion, this table is not corrected for multiple comparisons."
     if any(not each.paired and len(set(each.runs)) == 1 for each in differences):
-        yield "Observers that did not rate exactly the same cases are compared as unpaired."
+        yield "Observers that rated no case in common are compared as unpaired."
+    counts = {(run.name, k): x.cases for run in findings.runs for k, x in run.observers.items()}
+    sides = (zip(each.runs, each.observers, strict=True) for each in differences if each.paired)
+    if any(counts[a] != counts[b] for a, b in sides):
+        yield "Each figure uses all of its own cases. Pairing uses those that both sides rated."
 
 
 def on_ideal_gap(findings: Findings) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from observer_nets.analysis.findings import (
+    TITLES,
     Comparison,
     Figures,
     Findings,
@@ -12,13 +13,8 @@ from observer_nets.analysis.findings import (
 )
 from observer_nets.report import remarks
 
-FIGURES = {"alroc": "ALROC", "auc": "AUC", "pcl": "PCL"}
-AT_FPF = {
-    "partial_alroc": "partial ALROC",
-    "pcl_at_fpf": "PCL at FPF",
-    "partial_auc": "partial AUC",
-    "sensitivity": "sensitivity",
-}
+FIGURES = {name: TITLES[name] for name in ("alroc", "auc", "pcl")}
+AT_FPF = {name: title for name, title in TITLES.items() if name not in FIGURES}
 MAX_CLASSES_SHOWN = 26
 
 
@@ -109,7 +105,7 @@ def _figures(findings: Findings) -> Iterator[Table]:
             cells = {title: str(form.auc) for title, form in forms.items() if form}
             published = f"{results.bias_corrected.iqmodelo_auc:.3f}"
             exact.append(whose | cells | {"as in IQmodelo (runs high)": published})
-        if findings.settings.fpf:
+        if results.sensitivity:
             at_fpf.append(whose | _cells(results, AT_FPF, ".4f"))
         if (fit := results.proper_binormal) and fit.auc:
             fits.append(whose | {t: f"{getattr(fit, t.lower()):.4f}" for t in ("c", "d_a", "AUC")})
@@ -129,7 +125,7 @@ def _differences(findings: Findings) -> Table:
             "difference": pair_label(difference, len(findings.runs) > 1),
             "cases": "paired" if difference.paired else "unpaired",
         }
-        for figure, title in (FIGURES | AT_FPF).items():
+        for figure, title in TITLES.items():
             if gap := getattr(difference, figure):
                 p = "<0.0001" if gap.p < 1e-4 else f"{gap.p:.2g}"
                 cells = {"figure": title, "value": f"{gap:+z.4f}", "p": p}

@@ -44,7 +44,7 @@ def evaluate_sources(
     if folders := {name: path for name, path in sources.items() if name not in tables}:
         from observer_nets.runs.testing import measure_folders  # tables need no torch
 
-        found |= measure_folders(folders, observers, settings, len(sources) == 1, progress, scratch)
+        found |= measure_folders(folders, observers, settings, len(tables), progress, scratch)
     return Result([system for name in sources for system in found[name]], settings)
 
 

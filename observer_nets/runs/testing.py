@@ -14,6 +14,7 @@ from observer_nets.analysis.system import System
 from observer_nets.devices import fast_cpu
 from observer_nets.evaluation import measure
 from observer_nets.observers import Observer
+from observer_nets.observers.ideal import LumpyIdealObserver
 from observer_nets.progress import Progress
 from observer_nets.runs.run import SETTINGS, Run
 from observer_nets.runs.sweep import Sweep
@@ -27,21 +28,24 @@ def measure_folders(
     folders: dict[str, Path],
     wanted: Sequence[str] | None,
     settings: EvaluationSettings,
-    alone: bool,
+    tables: int,
     visible: bool,
     scratch: Path | None,
 ) -> dict[str, list[System]]:
     """Each folder's systems. A sweep's points are named after their setting, and unless the sweep
-    is evaluated `alone`, after it too."""
+    is evaluated alone, after it too. `tables` is how many are evaluated beside the folders."""
+    alone = len(folders) + tables == 1
     opened = [
         (source, name, swept, runs, _observers(name, runs, wanted))
         for source, folder in folders.items()
         for name, swept, runs in _points(folder, source, alone)
     ]
+    if not (wanted or tables) and len(opened) > 1:
+        _add_ideal([(runs[0], observers) for *_, runs, observers in opened])
     found: dict[str, list[System]] = {source: [] for source in folders}
     with Progress(visible) as progress:
         for source, name, swept, runs, observers in opened:
-            identity = [settings, wanted, *((run.record, run.settings()) for run in runs)]
+            identity = [settings, [*observers], *((run.record, run.settings()) for run in runs)]
             checkpoint = scratch and scratch / f"{SCORES}{digest(repr(identity))}"
             system = measure(name, observers, runs[0].task, settings, progress, checkpoint)
             shown, commands = _shown_settings(runs[0]), [_command(run) for run in runs]
@@ -75,6 +79,17 @@ def _observers(
         each: [run.observer(each) for run in (runs[:1] if first.is_rebuilt(each) else runs)]
         for each in names
     }
+
+
+def _add_ideal(points: Sequence[tuple[Run, dict[str, list[Observer]]]]) -> None:
+    """Systems are best ranked by the ideal observer. Add it if none of them needs Markov chains."""
+    try:
+        ideals = [run.observer("ideal") for run, _ in points]
+    except InputError:  # a user's images, or a task with no exact method
+        return
+    if not any(isinstance(ideal, LumpyIdealObserver) for ideal in ideals):
+        for (_, observers), ideal in zip(points, ideals, strict=True):
+            observers.setdefault("ideal", [ideal])
 
 
 def _shown_settings(run: Run) -> str:
