@@ -8,9 +8,9 @@ from scipy.special import ndtri
 
 from data_gen.errors import InputError
 from observer_nets.roc.curves import Curve, wilson_bounds
-from observer_nets.roc.estimates import Estimate, Statistic
+from observer_nets.roc.estimates import NOTHING, Estimate, Statistic
 from observer_nets.roc.ratings import Ratings
-from observer_nets.roc.sampling import Sample
+from observer_nets.roc.sampling import Sample, worth
 from observer_nets.roc.tally import Tally
 
 # In cross-validation each case helps to train the observer that scores the others, which correlates
@@ -175,14 +175,21 @@ def _estimate(
         samples.append(_sample(ratings, ratings.absent, absent))
         trials = min(without, trials)
     if fpf < 1:
-        # Only the cases above the threshold show how it varies, and a few of them understate that.
-        # This factor keeps the coverage in benchmarks/interval_coverage.py.
-        above = fpf * without + 1e-9
-        widened = samples[1].times(math.hypot(1, 6 / above))
-        samples[1] = widened._replace(freedom=above if above >= FEWEST_ABOVE else 0)
+        samples[1] = _few_above(samples[1], fpf * without)
     if ratings.fold is not None:
         samples = [sample.times(math.sqrt(CROSS_VALIDATION_VARIANCE)) for sample in samples]
     return Estimate(min(most, max(0.0, value)), tuple(samples), most=most, trials=trials)
+
+
+def _few_above(absent: Sample, above: float) -> Sample:
+    """Only the cases above the threshold show how it varies, and a few of them understate that:
+    the more so if the very highest make up most of the variance. The two constants are those that
+    keep the coverage in benchmarks/interval_coverage.py."""
+    if above + NOTHING < FEWEST_ABOVE:
+        return absent._replace(freedom=0)
+    squares = np.square(absent.placements - absent.placements.mean())
+    freedom = min(above, 1.5 * worth(squares)) if squares.any() else above
+    return absent.times(math.hypot(1, 6 / above))._replace(freedom=freedom)
 
 
 def _sample(ratings: Ratings, side: np.ndarray, placements: np.ndarray) -> Sample:
@@ -209,8 +216,8 @@ def _independent(ratings: Ratings, side: np.ndarray) -> float:
     ranks = np.sort(values).searchsorted(values)
     mean = Statistic(0, (_sample(ratings, side, ranks),))
     groups = len(np.unique(ratings.group_numbers[side]))
-    worth = ranks.var(ddof=1) * (ndtri(0.975) / mean.ci[1]) ** 2 if mean.se else groups
-    return float(np.clip(worth, groups, cases))
+    effective = ranks.var(ddof=1) * (ndtri(0.975) / mean.ci[1]) ** 2 if mean.se else groups
+    return float(np.clip(effective, groups, cases))
 
 
 def _check_fraction(fpf: float) -> None:

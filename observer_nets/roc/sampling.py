@@ -50,7 +50,7 @@ def components(samples: Sequence[Sample]) -> Iterator[Component]:
         limits = (limit for (*_, limit), row in zip(grouped, own, strict=True) if row[0])
         # A group's variance grows as its size if its cases are unrelated, and as the square if they
         # are alike. This power between the two keeps the coverage for both.
-        freedom = max(1.0, _worth(own.sum(axis=0) ** (4 / 3)) - 1)
+        freedom = max(1.0, worth(own.sum(axis=0) ** (4 / 3)) - 1)
         yield Component(squares[kinds == kind].sum(), min(freedom, *limits))
 
 
@@ -73,7 +73,7 @@ def paired(a: Sequence[Sample], b: Sequence[Sample]) -> tuple[Sample, ...]:
         return tuple(sample._replace(group=part) for sample, part in parts)
 
     def fewest(group: np.ndarray) -> float:
-        return min(_worth(np.bincount(part)) for part in np.split(group, ends))
+        return min(worth(np.bincount(part)) for part in np.split(group, ends))
 
     given = [_whole(parts, sums) for parts in groupings if any(x is not None for x in parts)]
     if not given:
@@ -130,6 +130,6 @@ def _group_count(samples: Sequence[Sample]) -> int:
     return max((int(x.group.max()) + 1 for x in samples if x.group is not None), default=0)
 
 
-def _worth(sizes: np.ndarray) -> float:
-    """How many groups of equal size these are worth."""
+def worth(sizes: np.ndarray) -> float:
+    """How many parts of equal size these are worth."""
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
