@@ -1,9 +1,12 @@
+import itertools
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import openpyxl
+import polars as pl
 import pytest
 from workspace import ROOT, contents
 
@@ -109,12 +112,107 @@ def test_a_bad_table_gets_a_message_that_names_the_row(command, data, named):
 
 
 def test_only_the_same_cases_are_paired(figures, command):
-    assert not results(figures, CLEAN.replace("a1,0,2,", "a9,0,2,"))["differences"][0]["paired"]
+    disjoint = HEADER + "".join(ROWS[:6] + [f"other {row}" for row in ROWS[6:]])
+    assert not results(figures, disjoint)["differences"][0]["paired"]
     Path("other.csv").write_text(CLEAN.replace("12", "inf"), encoding="utf-8")
     assert not results(figures, CLEAN, "other.csv")["differences"][-1]["paired"]
     assert results(figures, CLEAN, "other.csv", "--paired")["differences"][-1]["paired"]
-    Path("other.csv").write_text(CLEAN.replace("a1", "a9"), encoding="utf-8")
-    assert "do not hold the same" in command("evaluate", "table.csv", "other.csv", "--paired")[2]
+    for data, named in (
+        (disjoint, "do not hold the same"),
+        (CLEAN.replace("b1,1", "b1,2"), "different truths"),
+    ):
+        Path("other.csv").write_text(data, encoding="utf-8")
+        assert named in command("evaluate", "table.csv", "other.csv", "--paired")[2]
+
+
+def readings(shift, name, seed):
+    """Of a hundred cases, by a reader who sees nearly the same noise as the others."""
+    noise = np.random.default_rng(0).normal(size=100)
+    noise += 0.2 * np.random.default_rng(seed).normal(size=100)
+    return [f"{case},{case % 2},{x + shift * (case % 2)},{name}\n" for case, x in enumerate(noise)]
+
+
+@pytest.mark.parametrize("last", ["", "99,1,,x\n", "99,1,NA,x\n", "extra,1,0.7,x\n"])
+def test_a_missing_read_does_not_undo_a_pairing(figures, last):
+    header, a, b = "case,truth,rating,observer\n", readings(1.4, "x", 1), readings(1, "x", 2)
+    Path("a.csv").write_text(header + "".join(a))
+    (whole,) = results(figures, header + "".join(b), "a.csv", "--paired")["differences"]
+    rest = "".join(b[:-1]) + last
+    between = results(figures, header + rest, "a.csv", "--paired")
+    within = results(figures, header + rest + "".join(a).replace(",x", ",y"))
+    for summary in (between, within):
+        (gap,) = summary["differences"]
+        assert gap["paired"] and gap["auc"]["p"] < 0.01
+        assert gap["auc"]["se"] == pytest.approx(whole["auc"]["se"], rel=0.2)
+        assert ("left out: 1 of" in str(summary["runs"][0].get("notes"))) == last.startswith("99")
+
+
+def with_column(name, value, header="case,truth,rating,observer"):
+    rows = (f"{row.strip()},{value(case)}\n" for case, row in enumerate(readings(1, "x", 1)))
+    return f"{header},{name}\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "remedy"),
+    [
+        ("treatment", lambda case: case // 50, "`observer`"),
+        ("Modality ID", lambda case: "ab"[case // 50], "`observer`"),
+        ("ReaderID", lambda case: case // 10, "`observer`"),
+        ("reading_session", lambda case: case // 25, "`observer`"),
+        ("patient", lambda case: case // 4, "`case_group`"),
+        ("Subject No", lambda case: min(case, 97), "`case_group`"),
+    ],
+)
+def test_a_column_that_would_change_the_answer_is_refused(command, name, value, remedy):
+    Path("table.csv").write_text(with_column(name, value))
+    status, _, message = command("evaluate", "table.csv")
+    assert status == 2 and remedy in message and name.lower().replace(" ", "_") in message
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("patient", str), ("dose", str), ("group", lambda case: case % 2), ("age", lambda x: x // 9)],
+)
+def test_any_other_column_is_named_in_a_note(figures, name, value):
+    (run,) = results(figures, with_column(name, value))["runs"]
+    (plain,) = results(figures, with_column("treatment", lambda case: "one"))["runs"]
+    assert run.pop("notes") == [f"These columns were not used: {name}."] and run == plain
+
+
+def test_a_reader_study_is_refused_with_the_remedy(command):
+    Path("study.imrmc").write_text("NR: 1\nBEGIN DATA:\ntruth,c1,truth,0\nr1,c1,old,3\n")
+    book = openpyxl.Workbook()
+    for name in ("TP", "FP", "Truth"):
+        book.create_sheet(name).append(["CaseID", "LesionID"])
+    book.save("study.xlsx")
+    crossed = itertools.product(("ann", "bob"), ("old", "new"), range(8))
+    rows = "".join(f"{reader},{arm},{case},{case % 2},{case}\n" for reader, arm, case in crossed)
+    Path("study.csv").write_text("reader,treatment,case,truth,rating\n" + rows)
+    for name, cause in (("imrmc", "iMRMC"), ("xlsx", "RJafroc"), ("csv", "`reader`")):
+        status, _, message = command("evaluate", f"study.{name}")
+        assert status == 2 and cause in message and "`observer`" in message
+
+
+@pytest.mark.parametrize(
+    ("truths", "ratings", "locations", "named"),
+    [
+        ([0, 0, 1, 1, 1], None, [2, 1, 1, 4, 3], "row 5: `location` is 4, but `truth`"),
+        ([0, 0, 1, 2, 3], None, [1, 0, 0, 1, 2], "counted from 0"),
+        ([0, 0, *[2, 3] * 8], None, [0, 0, *[1, 2] * 8], "counted from 0"),
+        ([0, 0, 1, 1, 99], None, None, "row 6: `truth` is 99"),
+        ([0, 0, 1, 2, 9], None, [1, 1, 1, 2, 3], "row 6: `truth` is 9"),
+        ([0, 0, 1, 1, 1], [1, 99, 2, 4, 5], None, "row 3: `rating` is 99"),
+        ([0, 0, 1, 2, 3], None, [0, 0, 0, 2, 3], None),  # 0 for no choice
+        ([0, 0, 3, 17, 40], None, [8, 5, 3, 17, 2], None),  # a few of many locations
+        ([0, 0, 1, 1, 1], [1, 40, 99, 70, 5], [0, 2, 1, 0, 2], None),
+    ],
+)
+def test_a_code_is_not_read_as_a_number(command, truths, ratings, locations, named):
+    columns = {"truth": truths, "rating": ratings or range(len(truths)), "location": locations}
+    given = {name: values for name, values in columns.items() if values}
+    pl.DataFrame(given).with_row_index("case").write_csv("table.csv")
+    status, _, message = command("evaluate", "table.csv", "--no-report")
+    assert status == (2 if named else 0) and (named or "") in message
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from observer_nets.analysis.findings import (
     ObserverResult,
     RunResult,
 )
-from observer_nets.analysis.ideal_gap import add_ideal_gaps
+from observer_nets.analysis.ideal_gap import IDEAL, add_ideal_gaps
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import ObserverRatings, System
 from observer_nets.roc.figures import FEWEST_ABOVE, independent_cases
@@ -52,7 +52,9 @@ def summarise(systems: Sequence[System], settings: EvaluationSettings) -> Findin
             RunResult(name=system.name, cases=cases, swept=system.swept, observers=results, **facts)
         )
     pairs = Pairs({system.name: system for system in systems}, estimates, settings)
-    findings = Findings(runs, [pairs.comparison(a, b) for a, b in pairs], settings)
+    # The ideal observer may be added unasked, and must not move the others' differences.
+    ordered = sorted(pairs, key=lambda pair: len(systems) > 1 and IDEAL in (pair[0][1], pair[1][1]))
+    findings = Findings(runs, [pairs.comparison(a, b) for a, b in ordered], settings)
     findings.conclusion = conclusion(findings, systems, estimates, pairs.differences)
     return findings
 

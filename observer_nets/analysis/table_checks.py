@@ -102,7 +102,7 @@ def check_codes(table: Table, frame: pl.DataFrame) -> Iterator[str]:
     location = frame.get_column("location", default=truth)
     # Locations are numbered without gaps, so one or two numbers beyond a gap are not locations.
     numbers = np.union1d(truth.filter(present), location.filter(location > 0))
-    beyond = numbers[numbers > np.arange(1, len(numbers) + 1)]
+    beyond = numbers[numbers - numbers[:1] > np.arange(len(numbers))]
     if len(beyond) < min(3, len(numbers)):
         table.refuse(
             truth.is_in(beyond.tolist()),
@@ -150,5 +150,5 @@ def _counted_from_zero() -> pl.Expr:
     present, one_less = truth > 0, (truth > 0) & (location == truth - 1)
     shifted, right = (one_less & (truth > 1)).sum(), (present & (location == truth)).sum()
     never_last = (location.max() < truth.max()) & (present & (location == 0)).any()
-    clearly = shifted > right + 3 * (shifted + right).sqrt()
+    clearly = (location == 0).any() & (shifted > right + 3 * (shifted + right).sqrt())
     return one_less & ((never_last & (shifted >= right)) | clearly).over("observer")

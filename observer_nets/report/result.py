@@ -31,7 +31,7 @@ class Result(Findings):
     Example:
         >>> result = on.assess("ct", ["ho", "npw"], cases=400)
         >>> print(result["ho"].auc)
-        0.98... [0.97..., 0.99...]
+        0.98... [0.96..., 0.99...]
         >>> result.table().columns
         ['system', 'observer', 'figure', 'value', 'low', 'high', 'se']
     """
