@@ -105,11 +105,11 @@ def _observer(
         if estimate.training:
             fields[figure].training_sd = (estimate.training[0].variance * repeats) ** 0.5
     if settings.fpf and "sensitivity" not in estimates:
-        absent = independent_cases(first)[0]
+        needed = math.ceil(FEWEST_ABOVE / settings.fpf)
         fields["no_figures_at_fpf"] = (
-            f"an interval needs {FEWEST_ABOVE} independent cases without a signal above the "
-            f"threshold, and there are {settings.fpf * absent:.2g}. That takes "
-            f"{math.ceil(FEWEST_ABOVE / settings.fpf):,} such cases in all, or a larger fraction"
+            f"an interval at a false-positive fraction of {settings.fpf:g} needs {FEWEST_ABOVE} "
+            f"independent cases without a signal above the threshold, or {needed:,} in all, and "
+            f"there are {int(independent_cases(first)[0]):,}"
         )
     record = rated.training[0] if rated.training else {}
     for key in record.keys() & {"bias_corrected", "known_signal"}:

@@ -65,19 +65,19 @@ def _on_run(run: RunResult) -> Iterator[str]:
         opening = "There are" if alike else f"{name} rated"
         yield f"{opening} {absent:,} cases without a signal and {present:,} with one."
     yield from run.notes or []
+    for error in sorted({x.scale_error for x in run.observers.values() if x.scale_error}):
+        names = ", ".join(name for name, x in run.observers.items() if x.scale_error == error)
+        yield (
+            f"The task is estimated from a few images, which leaves d′ with a standard error of "
+            f"{100 * error:.2g}%. The intervals of {names} include it. More cases do not shrink it."
+        )
     for name, results in run.observers.items():
         if message := results.proper_binormal and results.proper_binormal.message:
             yield f"{name} has no fit: {message}."
         if results.no_exact_interval and not results.alroc:
             yield f"{name} has no exact interval, since {results.no_exact_interval}."
         if reason := results.no_figures_at_fpf:
-            yield f"Figures at that false-positive fraction are left out for {name}: {reason}."
-        if error := results.scale_error:
-            yield (
-                f"The task is estimated from a few images, which leaves the d′ of {name} with a "
-                f"standard error of {100 * error:.2g}%. The intervals of its figures include that, "
-                "and more test cases do not shrink it."
-            )
+            yield f"Partial areas and heights are left out, since {reason}. Raise --fpf."
         if results.signal_mismatch:
             yield f"{name} has no known-signal figure: --signal is not the images' mean difference."
 
