@@ -106,6 +106,21 @@ class Circulant(Solvable):
         return torch.cat(filtered)
 
 
+class Cropped(Covariance):
+    """That of the top left corner of a larger torus: stationary, but with no wrapping around."""
+
+    def __init__(self, whole: Circulant, size: Size) -> None:
+        """`size` is that of the torus."""
+        self.whole, self.size = whole, size
+
+    def __matmul__(self, images: Tensor) -> Tensor:
+        rows, columns = images.shape[1:]
+        padded = torch.nn.functional.pad(
+            images, (0, self.size[1] - columns, 0, self.size[0] - rows)
+        )
+        return (self.whole @ padded)[:, :rows, :columns].contiguous()
+
+
 def cache_sized(pixels: int, device: torch.device) -> int:
     """How many images to transform at a time: on a CPU, few enough to stay in the cache."""
     return max(1, (2**18 if device.type == "cpu" else 2**25) // pixels)

@@ -17,10 +17,10 @@ from PIL import Image
 from data_gen import InputError, Task, load_task
 from data_gen.io.dataset import dataset_cases
 from data_gen.settings import as_yaml, read_yaml, validate
-from data_gen.task_file import file_entries
+from data_gen.task_file import file_entries, read_task_file
 from observer_nets import __version__
 from observer_nets.observers.base import HeldOut, Observer
-from observer_nets.runs.upgrade import upgrade
+from observer_nets.runs.upgrade import upgrade, upgrade_settings
 from observer_nets.storage.files import PARTIAL, digest, replacing
 from observer_nets.storage.manifest import replace_files
 from observer_nets.storage.records import Versioned, load_tensors, opening, save_tensors
@@ -83,7 +83,7 @@ class Run:
         values = read_yaml(self.folder / SETTINGS)
         if self.record.settings_digest not in (None, _digest_of(values)):
             raise InputError(f"{self.folder / SETTINGS} is damaged, or was changed after training")
-        return values
+        return upgrade_settings(values, self.record.format_version)
 
     def has_begun(self) -> bool:
         """Whether its settings are fixed, so that others must not replace them."""
@@ -97,7 +97,10 @@ class Run:
     @functools.cached_property
     def task(self) -> Task | None:
         """The simulated task. A run on a user's images has its scores, and needs no files."""
-        return None if "images" in self.settings() else load_task(self.folder / SETTINGS)
+        if "images" in self.settings():
+            return None
+        values = read_task_file(self.folder / SETTINGS)  # with paths found from the run's folder
+        return load_task(upgrade_settings(values, self.record.format_version))
 
     def observer(self, name: str) -> Observer:
         """On the CPU, and frozen. The file is read as plain data and cannot run code."""

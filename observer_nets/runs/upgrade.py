@@ -1,7 +1,4 @@
-"""The one step that brings what older versions stored up to date, as it is loaded.
-
-Settings need none: each version has only added some, with defaults that change nothing.
-"""
+"""The one step that brings what older versions stored up to date, as it is loaded."""
 
 from typing import Any
 
@@ -10,6 +7,14 @@ from torch import Tensor, nn
 
 from data_gen.axes import Size
 from observer_nets.observers.residual_network import PATCH, GatedBlock, ResidualNetwork
+
+
+def upgrade_settings(values: dict[str, Any], version: int) -> dict[str, Any]:
+    """A run's settings, with any new one whose default would change its images."""
+    noise = values.get("noise")
+    if version < 4 and isinstance(noise, dict) and noise.get("kind") == "files":
+        return values | {"noise": noise | {"estimator": "smoothed"}}
+    return values
 
 
 def upgrade(stored: dict[str, Any], version: int) -> dict[str, Any]:

@@ -26,6 +26,11 @@ class Noise(Settings):
         """The noise's covariance, averaged over noiseless images with this mean, if it is known."""
         return None
 
+    def scale_error(self, template: Tensor, variance: float) -> tuple[str, float] | None:
+        """If the noise is estimated: a key to its source, and the standard error of ln d′ of a
+        linear observer with this float64 template, whose output has this variance in all."""
+        return None
+
     def log_ratios(self, images: Tensor, absent: Tensor, present: Tensor) -> Tensor:
         """ln p(image | present[j]) − ln p(image | absent), as [N, J], for float64 means."""
         raise InputError("observer 'ideal' needs the density of the noise, which is not known")

@@ -1,26 +1,22 @@
-"""Stationary Gaussian noise with a given power spectrum, as in CT. It wraps around the edges."""
+"""Stationary Gaussian noise with a given power spectrum, as in CT."""
 
 import functools
-import math
 from abc import abstractmethod
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import torch
 from pydantic import Field, model_validator
-from scipy.ndimage import uniform_filter
 from torch import Tensor
 
 from data_gen.axes import Size
-from data_gen.covariance import Circulant, Covariance
+from data_gen.covariance import Circulant, Covariance, Cropped
 from data_gen.errors import InputError
 from data_gen.imaging.noise.base import Noise
-from data_gen.io.source import FileSource
 from data_gen.settings import NonNegative, Positive
 from data_gen.streams import Stream
 
 POINTS_A_BIN = 5  # along each axis
-PERIODOGRAMS = 200  # at least so many are averaged at each frequency
 
 
 class CorrelatedNoise(Noise):
@@ -30,15 +26,28 @@ class CorrelatedNoise(Noise):
     static_shapes: ClassVar[bool] = True
 
     @abstractmethod
-    def power(self, size: Size) -> np.ndarray:
-        """Laid out as the result of fft2, with the variance as its mean."""
+    def power(self, size: Size) -> Tensor:
+        """Laid out as the result of fft2, with the variance as its mean. If it is larger than
+        `size`, images are crops of it, and else they wrap around."""
 
     def measure(self, images: Tensor, stream: Stream) -> Tensor:
-        gain = _circulant(self, images.shape[1:], images.device).spectrum.sqrt().to(images)
-        return (Circulant(gain) @ stream.normal(*images.shape)).add_(images)
+        count, rows, columns = images.shape
+        crop = _crop(self, self._source, (rows, columns), images.device)
+        gain = Circulant(crop.whole.spectrum.sqrt().to(images))
+        return images + (gain @ stream.normal(count, *crop.size))[:, :rows, :columns]
 
     def covariance(self, mean: Tensor) -> Covariance:
-        return _circulant(self, mean.shape, mean.device)
+        crop = _crop(self, self._source, tuple(mean.shape), mean.device)
+        return crop.whole if crop.size == mean.shape else crop
+
+    @property
+    def _source(self) -> str:
+        """Whatever the spectrum depends on beside the settings."""
+        return ""
+
+    def _with_white(self, power: np.ndarray) -> Tensor:
+        coloured = torch.from_numpy(power)
+        return torch.lerp(coloured, coloured.mean(), self.white)
 
 
 class SpectrumNoise(CorrelatedNoise):
@@ -57,7 +66,7 @@ class SpectrumNoise(CorrelatedNoise):
             raise ValueError("frequencies must rise, and are in cycles a pixel: 0.71 at the most")
         return self
 
-    def power(self, size: Size) -> np.ndarray:
+    def power(self, size: Size) -> Tensor:
         """Averaged over each bin, or a ramp would leave the image's mean without noise."""
         offsets = (np.arange(POINTS_A_BIN) + 0.5) / POINTS_A_BIN - 0.5
         rows, columns = ((np.fft.fftfreq(n) + offsets[:, None] / n) for n in size)
@@ -65,42 +74,11 @@ class SpectrumNoise(CorrelatedNoise):
         power = np.sum([np.interp(radius, self.frequencies, self.powers) for radius in radii], 0)
         if not power.any():
             raise InputError("noise.powers: there is no power at any frequency of the image")
-        return power * self.sd**2 / power.mean()
+        return self._with_white(power * self.sd**2 / power.mean())
 
 
-class EstimatedNoise(FileSource, CorrelatedNoise):
-    """With the spectrum of noise-only images, less their mean image."""
-
-    kind: Literal["files"] = "files"
-    scale: Positive = 1.0
-
-    def power(self, size: Size) -> np.ndarray:
-        """A few periodograms are smoothed, since an observer would exploit their chance dips."""
-        images = self.open(size)
-        count = len(images)
-        mean = sum(chunk.sum(0, dtype=torch.float64) for _, chunk in images.chunks()) / count
-        squares = (
-            torch.fft.fft2(chunk - mean, norm="ortho").abs().square()
-            for _, chunk in images.chunks()
-        )
-        total = np.sum([each.sum(0).numpy() for each in squares], axis=0)
-        if count < 2 or not total.any():
-            raise InputError(f"{self.path} needs at least two images of noise, which differ")
-        power, width = total / (count - 1), math.ceil(math.sqrt(PERIODOGRAMS / (count - 1))) | 1
-        # Offsets between the images would otherwise spill into the lowest frequencies.
-        offsets, power[0, 0] = power[0, 0], (power[0, 1] + power[1, 0]) / 2
-        power = uniform_filter(power, width, mode="wrap").clip(0)
-        power[0, 0] = max(power[0, 0], offsets)
-        return self.scale**2 * power
-
-
-@functools.lru_cache(maxsize=8)
-def _spectrum(noise: CorrelatedNoise, size: Size) -> Tensor:
-    power = torch.from_numpy(noise.power(tuple(size)))
-    return torch.lerp(power, power.mean(), noise.white)[:, : size[1] // 2 + 1]
-
-
-@functools.lru_cache(maxsize=8)
-def _circulant(noise: CorrelatedNoise, size: Size, device: torch.device) -> Circulant:
+@functools.lru_cache(maxsize=16)
+def _crop(noise: CorrelatedNoise, _source: str, size: Size, device: torch.device) -> Cropped:
     """One object for all classes, so that it cancels in their difference."""
-    return Circulant(_spectrum(noise, size).to(device))
+    power = noise.power(size)
+    return Cropped(Circulant(power[:, : power.shape[1] // 2 + 1].to(device)), tuple(power.shape))

@@ -1,0 +1,75 @@
+"""Stationary Gaussian noise with the spectrum of a user's noise-only images."""
+
+import functools
+import math
+from typing import Literal
+
+import numpy as np
+import torch
+from scipy.ndimage import uniform_filter
+from torch import Tensor
+
+from data_gen.axes import Size
+from data_gen.errors import InputError
+from data_gen.imaging.noise.correlated import CorrelatedNoise
+from data_gen.imaging.noise.periodograms import periodograms, wrap_around
+from data_gen.imaging.noise.slices import squares_of
+from data_gen.imaging.noise.spectrum_fit import Spectrum, fit_spectrum
+from data_gen.io.image_set import ImageSet
+from data_gen.io.source import FileSource
+from data_gen.settings import Positive
+
+# The least share of the noise that must differ between the images; the rest is extrapolated.
+VISIBLE, VISIBLE_IN_FEW, FEW = 0.15, 0.7, 4
+
+
+class EstimatedNoise(FileSource, CorrelatedNoise):
+    """Images that do not wrap around are modelled as crops of a torus twice their size."""
+
+    kind: Literal["files"] = "files"
+    scale: Positive = 1.0
+    wraps: bool | None = None  # None leaves it to the images
+    estimator: Literal["fitted", "smoothed"] = "fitted"  # format versions 2 and 3 smooth
+
+    def power(self, size: Size) -> Tensor:
+        images = self.open(size)
+        if self.estimator == "smoothed":
+            return self._with_white(self.scale**2 * _smoothed(images))
+        return torch.from_numpy(self.scale**2 * _fitted(images, self.wraps, self.white).power)
+
+    def scale_error(self, template: Tensor, variance: float) -> tuple[str, float] | None:
+        if self.estimator == "smoothed":
+            return None
+        spectrum = _fitted(self.open(template.shape), self.wraps, self.white)
+        error = spectrum.variance_error(template.detach().cpu().numpy())
+        return self._source, self.scale**2 * error / variance / 2
+
+    @functools.cached_property
+    def _source(self) -> str:
+        images = self.open()
+        if len(set(images.checksums)) < 2:
+            raise InputError(f"{self.path} needs at least two images of noise, which differ")
+        return images.digest
+
+
+@functools.lru_cache(maxsize=4)
+def _fitted(images: ImageSet, wraps: bool | None, white: float) -> Spectrum:
+    count, squares = len(images), squares_of(images)
+    if squares.expected < (VISIBLE if count > FEW else VISIBLE_IN_FEW) * (count - 1):
+        raise InputError(
+            f"noise.path: neighbours among its {count} images are too alike to show how strong "
+            "the noise is: give more images, or slices that lie further apart"
+        )
+    wraps = wrap_around(images) if wraps is None else wraps
+    grid = tuple(n if wraps else 2 * n for n in images.size)
+    return fit_spectrum(periodograms(images, 1 if wraps else 3), squares, grid, white)
+
+
+def _smoothed(images: ImageSet) -> np.ndarray:
+    """An average of at least 200 periodograms and neighbouring bins. It fills a ramp's hole."""
+    count = len(images)
+    power = periodograms(images, 1)[0] / (count - 1)
+    offsets, power[0, 0] = power[0, 0], (power[0, 1] + power[1, 0]) / 2
+    power = uniform_filter(power, math.ceil(math.sqrt(200 / (count - 1))) | 1, mode="wrap").clip(0)
+    power[0, 0] = max(power[0, 0], offsets)
+    return power
