@@ -56,7 +56,9 @@ def trials(name: str, wraps: bool, count: int, path: Path) -> np.ndarray:
         for at in range(1, images):
             draws[at] = correlation * draws[at - 1] + np.sqrt(1 - correlation**2) * draws[at]
         np.save(path, (draws @ roots[trial % 2].T + 50 * (x > y)).reshape(-1, *SIZE))
-        snrs, errors = estimated(EstimatedNoise(path=path), torch.tensor(signals).view(-1, *SIZE))
+        snrs, errors = estimated(
+            EstimatedNoise(path=str(path)), torch.tensor(signals).view(-1, *SIZE)
+        )
         results.append([np.log(snrs / truths[trial % 2]), errors])
     return np.reshape(results, (len(STACKS), count, 2, -1))
 

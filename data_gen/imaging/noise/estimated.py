@@ -12,7 +12,13 @@ from torch import Tensor
 from data_gen.axes import Size
 from data_gen.errors import InputError
 from data_gen.imaging.noise.correlated import CorrelatedNoise
-from data_gen.imaging.noise.periodograms import periodograms, wrap_around
+from data_gen.imaging.noise.periodograms import (
+    FOR_CROPS,
+    FOURIER,
+    eigenvectors,
+    periodogram,
+    wrap_around,
+)
 from data_gen.imaging.noise.slices import squares_of
 from data_gen.imaging.noise.spectrum_fit import Spectrum, fit_spectrum
 from data_gen.io.image_set import ImageSet
@@ -21,10 +27,11 @@ from data_gen.settings import Positive
 
 # The least share of the noise that must differ between the images; the rest is extrapolated.
 VISIBLE, VISIBLE_IN_FEW, FEW = 0.15, 0.7, 4
+SHARP_STEP = 0.8  # in ln power, from one line of the spectrum to the next
 
 
 class EstimatedNoise(FileSource, CorrelatedNoise):
-    """Images that do not wrap around are modelled as crops of a torus twice their size."""
+    """Images that do not wrap around are modelled as crops of a larger torus."""
 
     kind: Literal["files"] = "files"
     scale: Positive = 1.0
@@ -60,15 +67,23 @@ def _fitted(images: ImageSet, wraps: bool | None, white: float) -> Spectrum:
             f"noise.path: neighbours among its {count} images are too alike to show how strong "
             "the noise is: give more images, or slices that lie further apart"
         )
-    wraps = wrap_around(images) if wraps is None else wraps
-    grid = tuple(n if wraps else 2 * n for n in images.size)
-    return fit_spectrum(periodograms(images, 1 if wraps else 3), squares, grid, white)
+    if wrap_around(images, squares.freedom) if wraps is None else wraps:
+        return fit_spectrum(images, squares, [FOURIER], 1, white)
+    spectrum = fit_spectrum(images, squares, FOR_CROPS, 2, white)
+    steps = (
+        np.median(np.diff(each), 0) for each in (np.log(spectrum.power), np.log(spectrum.power).T)
+    )
+    if max(abs(each).max() for each in steps) < SHARP_STEP:
+        return spectrum
+    # An observer finds its way into the gaps between MRI's lines, so the model must hold them.
+    bases = [*FOR_CROPS, eigenvectors(spectrum.power, images.size)]
+    return fit_spectrum(images, squares, bases, 4, white)
 
 
 def _smoothed(images: ImageSet) -> np.ndarray:
     """An average of at least 200 periodograms and neighbouring bins. It fills a ramp's hole."""
     count = len(images)
-    power = periodograms(images, 1)[0] / (count - 1)
+    power = periodogram(images, FOURIER) / (count - 1)
     offsets, power[0, 0] = power[0, 0], (power[0, 1] + power[1, 0]) / 2
     power = uniform_filter(power, math.ceil(math.sqrt(200 / (count - 1))) | 1, mode="wrap").clip(0)
     power[0, 0] = max(power[0, 0], offsets)

@@ -1,24 +1,34 @@
-"""What noise images show of their spectrum: their powers in three bases, and whether they wrap.
+"""What noise images show of their spectrum: their powers in several bases, and if they wrap."""
 
-Fourier coefficients resolve the finest detail, but the edges of a crop leak into them. Cosines leak
-little, but confuse the two diagonals. Tapered waves do neither, but see little of the edges.
-"""
-
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from scipy import fft
+from scipy import fft, linalg
 
+from data_gen.axes import Size
 from data_gen.io.image_set import ImageSet
 
+Transform = Callable[[np.ndarray], np.ndarray]  # along the last axis, to vectors of length one
+Basis = Sequence[Transform]  # one an axis
 
-def _coefficients(rows: np.ndarray, basis: int) -> np.ndarray:
-    if basis == 1:
-        return fft.dct(rows, norm="ortho")
+
+def _tapered(rows: np.ndarray) -> np.ndarray:
+    """Half a bin off, so that an image's offset reaches only four coefficients."""
     angles = np.pi * (np.arange(rows.shape[-1]) + 0.5) / rows.shape[-1]
-    # Half a bin off, so that an image's offset reaches only four coefficients.
-    taper = np.sqrt(2) * np.sin(angles) * np.exp(1j * angles)
-    return fft.fft(rows * taper if basis else rows, norm="ortho")
+    return fft.fft(rows * (np.sqrt(2) * np.sin(angles) * np.exp(1j * angles)), norm="ortho")
+
+
+# Fourier waves resolve the finest detail, but the edges of a crop leak into them. Cosines leak
+# little, but confuse the two diagonals. Tapered waves do neither, but see little of the edges.
+FOURIER, COSINES = ([functools.partial(f, norm="ortho")] * 2 for f in (fft.fft, fft.dct))
+FOR_CROPS: list[Basis] = [FOURIER, COSINES, [_tapered] * 2]
+
+
+def eigenvectors(power: np.ndarray, size: Size) -> Basis:
+    """Those of each axis of a crop of this spectrum. They reach into its narrowest gaps."""
+    lags = (fft.ifft(power.mean(1 - axis)).real[:n] for axis, n in enumerate(size))
+    return [linalg.eigh(linalg.toeplitz(each))[1].__rmatmul__ for each in lags]
 
 
 def _deviations(images: ImageSet) -> Iterator[np.ndarray]:
@@ -26,36 +36,47 @@ def _deviations(images: ImageSet) -> Iterator[np.ndarray]:
     return (chunk.numpy() - mean for _, chunk in images.chunks())
 
 
-def periodograms(images: ImageSet, bases: int) -> np.ndarray:
-    """Each coefficient's sum of squares about its mean, in the first so many bases."""
-    total = np.zeros((bases, *images.size))
-    for chunk in _deviations(images):
-        for basis in range(bases):
-            total[basis] += (
-                (abs(_coefficients(_coefficients(chunk, basis).mT, basis)) ** 2).sum(0).T
-            )
-    return total
+def periodogram(images: ImageSet, basis: Basis) -> np.ndarray:
+    """Each coefficient's sum of squares about its mean."""
+    parts = ((abs(basis[0](basis[1](chunk).mT)) ** 2).sum(0).T for chunk in _deviations(images))
+    return functools.reduce(np.add, parts)
 
 
-def responses(length: int, period: int, bases: int) -> np.ndarray:
+def response(transform: Transform, length: int, period: int) -> np.ndarray:
     """Along one axis, the power that each coefficient takes from each frequency of a torus."""
     waves = np.exp(2j * np.pi * np.outer(fft.fftfreq(period), np.arange(length)))
-    gains = np.stack([abs(_coefficients(waves, basis)).T ** 2 / period for basis in range(bases)])
-    return np.where(gains > 1e-20, gains, 0).astype(np.float32)  # sums of them have no cancelling
+    gains = abs(transform(waves)).T ** 2 / period
+    return np.where(gains > 1e-20, gains, 0).astype(np.float32)  # nothing cancels in their sums
 
 
-def wrap_around(images: ImageSet) -> bool:
-    """Whether opposite edges are more likely related as neighbouring rows are, or not at all."""
+def wrap_around(images: ImageSet, freedom: float) -> bool:
+    """Whether the edges join. Whitening images that do not wrap piles their noise up there."""
+    gain = (periodogram(images, FOURIER) + 1e-300) ** -0.5
+    whitened = (fft.ifft2(fft.fft2(chunk) * gain).real for chunk in _deviations(images))
+    squares = functools.reduce(np.add, ((chunk**2).sum(0) for chunk in whitened))
+    edges = squares[[0, -1]], squares[:, [0, -1]]
+    excess = max((x.mean() / squares.mean() - 1) * np.sqrt(x.size * freedom / 2) for x in edges)
+    return bool(excess < 3) and _edges_match(images)
+
+
+def _edges_match(images: ImageSet) -> bool:
+    """Whether rows are more likely related across the edges as they are inside, or not at all."""
     evidence = 0.0
-    for axis in (1, 2):
-        sums = np.zeros((4, 1))
+    for axis, n in enumerate(images.size, 1):
+        squares = edge = np.zeros(())
         for chunk in _deviations(images):
             rows = fft.rfft(chunk.swapaxes(1, axis))[..., 1:]  # each frequency but the offset
-            pairs = (rows[:, 1:], rows[:, :-1]), (rows[:, :1], rows[:, -1:])
-            products = [x for a, b in pairs for x in (abs(a) ** 2 + abs(b) ** 2, 2 * a * b.conj())]
-            sums = sums + np.stack([each.mean(1).sum(0) for each in products])
-        # Frequencies with no noise but rounding must not vote.
-        inner, edge, across = sums[1:] / (sums[0] + 1e-6 * sums[0].mean() + 1e-300)
-        left = 1 - abs(inner) ** 2
-        evidence += np.sum(2 * edge - 2 * (edge - inner.conj() * across) / left - np.log(left)).real
+            squares = squares + (abs(fft.fft(rows, 2 * n, 1)) ** 2).sum(0)
+            edge = edge + (abs(rows[:, [0, -1]]) ** 2).sum((0, 1))
+        sums = fft.ifft(squares, axis=0)  # of the products of rows 0, 1, … apart
+        variance = (sums[0].real + 1e-6 * sums[0].real.mean() + 1e-300) / n  # rounding has no vote
+        lags = np.arange(1, max(2, n // 4))
+        inner, across = sums[lags] / variance / n, sums[n - lags] / variance / lags[:, None]
+        # The log-likelihood ratio of the two edges, at each frequency along them.
+        edge, left = edge / variance, 1 - abs(inner[0]) ** 2
+        evidence += np.sum(edge - (edge - 2 * (inner[0] * across[0]).real) / left - np.log(left))
+        # MRI's lines also relate rows far apart, at all of those frequencies alike. These must
+        # match well, since crops taken to wrap lose their gaps, and the reverse costs little.
+        inner, across = inner[1:].real.mean(1), across[1:].real.mean(1)
+        evidence += len(edge) * lags[1:] @ (inner * (2 * across - 1.5 * inner))
     return bool(evidence > 0)

@@ -11,12 +11,14 @@ import numpy as np
 from scipy import fft, linalg, ndimage, sparse, special
 
 from data_gen.axes import Size
-from data_gen.imaging.noise.periodograms import responses
+from data_gen.imaging.noise.periodograms import Basis, periodogram, response
 from data_gen.imaging.noise.slices import Squares
+from data_gen.io.image_set import ImageSet
 
 ZERO_RADIUS = 0.38  # in bins: the mean radius of the bin around zero
 ANGLES = 12
 FREE_STEPS, STEPS, MOMENTUM = 10, 36, 0.7  # priors are wide in the first steps
+LONGEST_STEP = 3.0  # in ln power
 # Set by benchmarks/noise_from_files.py: what the fit's coarseness adds to a variance's relative
 # error, and what each e-fold of leaked power adds to that, and to the variance from sampling.
 MISFIT, LEAK_MISFIT, LEAK_COST = 0.005, 0.05, 2.0
@@ -37,16 +39,20 @@ class Spectrum(NamedTuple):
         return math.hypot(sampling, misfit, parts.sum() * self.squares.error)
 
 
-def fit_spectrum(sums: np.ndarray, squares: Squares, grid: Size, white: float) -> Spectrum:
-    """The spectrum on a torus of size `grid` whose crops best explain these sums of squares, by
-    Whittle's likelihood. It is at least `white` times their mean power, leaving out its peaks."""
-    powers, freedom = sums / squares.expected, squares.freedom
+def fit_spectrum(
+    images: ImageSet, squares: Squares, bases: list[Basis], factor: int, white: float
+) -> Spectrum:
+    """The spectrum on a torus `factor` times the images' size whose crops best explain their
+    powers, by Whittle's likelihood. It is at least `white` times their mean less its peaks."""
+    powers = np.stack([periodogram(images, basis) for basis in bases]) / squares.expected
+    grid, freedom = tuple(factor * n for n in images.size), squares.freedom
     unit = np.minimum(powers, np.quantile(powers, 0.99)).mean() or powers.mean()
     rows, columns = (
-        responses(n, m, len(powers)) for n, m in zip(powers.shape[1:], grid, strict=True)
+        np.stack([response(basis[axis], n, factor * n) for basis in bases])
+        for axis, n in enumerate(images.size)
     )
-    # Three bases show the same images, but are worth more than one where edges leak.
-    weights = np.full(powers.shape, freedom / 2 * (1 if len(powers) == 1 else 0.75))
+    # Several bases show the same images, but are worth more than one where edges leak.
+    weights = np.full(powers.shape, freedom / 2 * (1 if len(bases) == 1 else 0.75))
     if powers[0, 0, 0] < 1e-6 * unit:  # each image's mean was subtracted, so it tells nothing
         weights[rows[:, :, :1] * columns.mT[:, :1] > 1e-9] = 0
     powers, (bins, design, mixing, groups, floors) = powers / unit + white, _model(grid)
@@ -70,12 +76,13 @@ def fit_spectrum(sums: np.ndarray, squares: Squares, grid: Size, white: float) -
         inverse = linalg.inv(curvature + np.diag(precisions))
         gradient = (seen - due) @ design @ mixing - precisions * values
         step = inverse @ gradient + (number >= FREE_STEPS) * MOMENTUM * step
+        step /= max(1, abs(design @ (mixing @ step)).max() / LONGEST_STEP)
         values += step
         if number >= FREE_STEPS:  # MacKay's update
             determined = np.bincount(groups, 1 - precisions * inverse.diagonal())
             variances = (np.bincount(groups, values**2) + floors) / (determined + 1)
 
-    if grid == powers.shape[1:]:  # where each bin is seen by itself
+    if factor == 1:  # where each bin is seen by itself
         power *= _detail(np.where(weights, powers / power, 1)[0], freedom)
     own = scores(power)[1] / weights.sum() * power.size
     leaks = -np.log(own.clip(0.01, 1))
@@ -85,7 +92,7 @@ def fit_spectrum(sums: np.ndarray, squares: Squares, grid: Size, white: float) -
 def _detail(ratios: np.ndarray, freedom: float) -> np.ndarray:
     """As much of the ratios of power to fit as their local scatter shows to be more than chance."""
     deviance = freedom * (ratios - 1 - np.log(ratios))
-    share = 1 - 2 / ndimage.uniform_filter(deviance, 5, mode="wrap").clip(2)
+    share = 1 - (2 / ndimage.uniform_filter(deviance, 5, mode="wrap").clip(2)) ** 2
     # An observer divides by the power, and the inverse of a noisy value is too high on average.
     return (ratios * np.exp((1 + share) / freedom)) ** share
 
