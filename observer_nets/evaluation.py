@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from data_gen import SimulatedTask, Task, load_task
+from data_gen import ClassStatistics, SimulatedTask, Task, load_task
 from data_gen.errors import InputError, require
+from data_gen.imaging.noise.estimated import EstimatedNoise
 from data_gen.io.dataset import Dataset
 from data_gen.io.grouping import with_drift
 from data_gen.pictures import grey, tiled
@@ -24,6 +25,7 @@ from observer_nets.analysis.system import ObserverRatings, System
 from observer_nets.devices import blaming_memory_on, choose_device, require_memory
 from observer_nets.observers.base import HeldOut, Observer
 from observer_nets.observers.ideal.lumpy import AGREEMENT, LumpyIdealObserver
+from observer_nets.observers.linear import LinearObserver
 from observer_nets.observers.scoring import Scorer, score
 from observer_nets.progress import Progress
 
@@ -92,7 +94,8 @@ def measure(
     return System(
         name, rated, locations > 1, rule, facts | {"notes": notes or None},
         {key[6:]: values for key, values in columns.items() if key.startswith("truth ")},
-        noise=cases.noise, pictures={k: functools.partial(tiled, x) for k, x in stacks.items()},
+        noise=cases.noise, scale_errors=_scale_errors(observers, task),
+        pictures={key: functools.partial(tiled, stack) for key, stack in stacks.items()},
     )  # fmt: skip
 
 
@@ -113,6 +116,28 @@ def _groups(cases: CaseSet, ratings: roc.Ratings) -> np.ndarray | None:
     if group is not None and cases.rows is not None:
         group = with_drift(group, cases.labels, ratings.detection_rating)
     return group if group is not None and len(np.unique(group)) < len(group) else None
+
+
+@torch.no_grad()
+def _scale_errors(
+    observers: Mapping[str, Sequence[Scorer]], task: Task | None
+) -> dict[str, tuple[str, float]]:
+    """If the noise is an estimate, the error in each observer's ln d′ at the first location.
+    An observer with no template of its own is taken to look where the HO does."""
+    if not (isinstance(task, SimulatedTask) and isinstance(task.noise, EstimatedNoise)):
+        return {}
+    statistics = ClassStatistics.of(
+        SimulatedTask(task.settings.model_copy(update={"processing": ()}))
+    )
+    usual = statistics.hotelling()[0] if statistics.signals.any() else statistics.footprints
+    errors = {}
+    for name, (observer, *_) in observers.items():
+        linear = isinstance(observer, LinearObserver) and not task.settings.processing
+        template = (observer.templates if linear else usual)[:1].cpu().double()  # type: ignore[union-attr]
+        variance = (template * (statistics.absent @ template)).sum().item()
+        if variance and (error := task.noise.scale_error(template[0], variance)):
+            errors[name] = error
+    return errors
 
 
 def _predictions_that_hold(observer: Observer, task: Task | None) -> dict[str, Any]:

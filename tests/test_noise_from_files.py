@@ -1,27 +1,21 @@
 """Noise estimated from images, against the dense covariance that the images were drawn from."""
 
 import functools
-import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from plain import dense, small_task
 from pretend_cuda import pretend_cuda
-from scipy import linalg
+from scipy import linalg, stats
 from test_cuda_graph import Recording
 
 import observer_nets as on
 from data_gen import ClassStatistics, InputError, Stream, load_task
 from data_gen.streams import Generators
-from observer_nets.cli import main
 from observer_nets.observers import ideal_observer
-from observer_nets.runs.run import Run
 
 SIZE, FIELD = (21, 26), (64, 80)
-STORED = Path(__file__).with_name("stored_noise_run")  # written by version 0.3.0
 LINES = [0, 1, 2, 6, 7, 13, 19, 20, 21, 27]  # of 64
 SPECTRA = {
     "white": lambda y, x: 1 + 0 * x,
@@ -189,18 +183,14 @@ def test_crops_stay_on_the_device(task_of):
     assert error == pytest.approx(expected, rel=1e-3)
 
 
-def test_a_stored_run_keeps_its_noise(tmp_path, capsys):
-    folder, reference = shutil.copytree(STORED, tmp_path / "run"), np.load(STORED / "reference.npz")
-    (folder / "evaluation.json").unlink()
-    task = Run.open(folder).task
-    np.testing.assert_allclose(task.sample(8).images, reference["images"], atol=1e-5)
-    assert task.noise.scale_error(task.signals()[0], 1.0) is None
-    assert main(["evaluate", str(folder), "--cases=400", "--json", "--no-report"]) == 0
-    texts = capsys.readouterr().out, (STORED / "evaluation.json").read_text()
-    actual, stored = (json.loads(text)["runs"][0]["observers"] for text in texts)
-    for name in ("ho", "ideal"):
-        scores = on.load(folder, name)(reference["images"])
-        np.testing.assert_allclose(scores, reference[name], atol=1e-4)
-        assert actual[name]["auc"]["value"] == pytest.approx(stored[name]["auc"]["value"], abs=1e-3)
-    again = ["train", f"--task={folder / 'settings.yaml'}", "--observers=ho", f"--out={folder}"]
-    assert main(again) == 2 and "other settings (noise)" in capsys.readouterr().err
+def test_the_spectrums_error_enters_every_observers_interval(task_of):
+    covariance, covered = true_covariance("hann", False), []
+    for seed in range(8):
+        task = task_of(drawn(covariance, 5, seed), amplitude=0.5)
+        signal = task.signals().flatten().numpy()
+        truth = stats.norm.cdf(np.sqrt(signal @ np.linalg.solve(covariance, signal) / 2))
+        result = on.assess(task, ["ideal", "npw"], cases=6000)
+        covered.append(result["ideal"].auc.ci[0] < truth < result["ideal"].auc.ci[1])
+        alone = on.roc.auc(result.systems[0].observers["npw"].ratings[0])
+        assert result["npw"].auc.se > 2 * alone.se
+    assert sum(covered) >= 7

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 from pinned_tasks import PINNED, pinned_pixels
 
-import data_gen
 import observer_nets
 from observer_nets.cli import main
-from observer_nets.runs.run import FORMAT_VERSION
+from observer_nets.runs.run import FORMAT_VERSION, Run
 
 STORED = Path(__file__).parent / "stored_runs"
 PREDICTED = {"snr", "j", "predicted_auc"}  # which are now shown only where they hold
@@ -28,7 +27,8 @@ def test_a_stored_run_gives_its_stored_figures(name, tmp_path, capsys):
     folder = shutil.copytree(STORED / name, tmp_path / "moved")
     stored = json.loads((folder / "evaluation.json").read_text())["runs"]
     cases = sum(stored[0]["cases"].values())
-    assert main(["evaluate", str(folder), "--cases", str(cases), "--json"]) == 0
+    options = ["--cases", str(cases), "--observers", ",".join(stored[0]["observers"]), "--json"]
+    assert main(["evaluate", str(folder), *options]) == 0
     for expected, actual in zip(stored, json.loads(capsys.readouterr().out)["runs"], strict=True):
         for observer, figures in expected["observers"].items():
             assert set(figures) - PREDICTED <= set(actual["observers"][observer])
@@ -43,7 +43,7 @@ def test_a_stored_run_gives_its_reference_images_and_scores(run):
     reference = dict(np.load(run / "reference.npz"))
     images = reference.pop("images")
     if not (run / "tested.npz").exists():
-        drawn = data_gen.load_task(run / "settings.yaml").sample(len(images)).images
+        drawn = Run.open(run).task.sample(len(images)).images
         np.testing.assert_allclose(drawn, images, atol=1e-4)
     for name, scores in reference.items():
         np.testing.assert_allclose(observer_nets.load(run, name)(images), scores, 1e-4, 1e-4)

@@ -11,9 +11,10 @@ from observer_nets.observers.residual_network import PATCH, GatedBlock, Residual
 
 def upgrade_settings(values: dict[str, Any], version: int) -> dict[str, Any]:
     """A run's settings, with any new one whose default would change its images."""
-    noise = values.get("noise")
-    if version < 4 and isinstance(noise, dict) and noise.get("kind") == "files":
-        return values | {"noise": noise | {"estimator": "smoothed"}}
+    earlier = {"noise": {"estimator": "smoothed"}, "background": {"split": "scattered"}}
+    for name, old in earlier.items() if version < 4 else ():
+        if isinstance(section := values.get(name), dict) and section.get("kind") == "files":
+            values = values | {name: section | old}
     return values
 
 
