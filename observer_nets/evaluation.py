@@ -5,7 +5,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -132,8 +132,8 @@ def _scale_errors(
     usual = statistics.hotelling()[0] if statistics.signals.any() else statistics.footprints
     errors = {}
     for name, (observer, *_) in observers.items():
-        linear = isinstance(observer, LinearObserver) and not task.settings.processing
-        template = (observer.templates if linear else usual)[:1].cpu().double()  # type: ignore[union-attr]
+        own = isinstance(observer, LinearObserver) and not task.settings.processing
+        template = (cast(LinearObserver, observer).templates if own else usual)[:1].cpu().double()
         variance = (template * (statistics.absent @ template)).sum().item()
         if variance and (error := task.noise.scale_error(template[0], variance)):
             errors[name] = error
