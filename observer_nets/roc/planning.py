@@ -27,7 +27,7 @@ def cases_needed(pilot: Statistic, cases: int, half_width: float, level: float =
     allowed, from_cases = _variance(half_width, level) - lasting, pilot.se**2 - lasting
     if allowed <= 0:
         raise InputError("the errors that more cases do not shrink are alone wider than that")
-    if from_cases <= 0:
+    if not 0 < from_cases < math.inf:
         raise InputError("these cases show no spread to plan from")
     return math.ceil(cases * from_cases / allowed)
 
