@@ -23,27 +23,15 @@ REPEAT = "training_repeat"
 OPTIONAL = ("location", "observer", "detection_rating", REPEAT, *EXTRA.values())
 
 
-class _Table(Table):
-    """A table that also gives the columns that were not asked for."""
-
-    def _header(self, text: str) -> tuple[int, str, list[str], int] | None:
-        self._found = super()._header(text)
-        return self._found
-
-    def others(self) -> dict[str, pl.Series]:
-        names = enumerate(self._found[2] if self._found else ())
-        return {name: self.cells[f"#{at}"] for at, name in names if name and f"#{at}" in self}
-
-
 def read_ratings(path: Path, name: str, sheet: str | None = None) -> System:
     """A table of ratings as a system."""
     try:
-        table = _Table(path, REQUIRED, OPTIONAL, sheet)
+        table = Table(path, REQUIRED, OPTIONAL, sheet)
     except InputError:
         table_checks.refuse_reader_study(path)
         raise
     frame, missing = _cases(table), table_checks.unrated(table)
-    notes = [*table_checks.check_other_columns(path, table.others(), frame, EXTRA["group"])]
+    notes = [*table_checks.check_other_columns(path, table.unused, frame, EXTRA["group"])]
     _refuse_repeats(table, frame)
     notes += table_checks.check_missing(table, frame, missing)
     table.cells, frame = table.cells.filter(~missing), frame.filter(~missing)
