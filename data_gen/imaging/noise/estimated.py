@@ -70,10 +70,8 @@ def _fitted(images: ImageSet, wraps: bool | None, white: float) -> Spectrum:
     if wrap_around(images, squares.freedom) if wraps is None else wraps:
         return fit_spectrum(images, squares, [FOURIER], 1, white)
     spectrum = fit_spectrum(images, squares, FOR_CROPS, 2, white)
-    steps = (
-        np.median(np.diff(each), 0) for each in (np.log(spectrum.power), np.log(spectrum.power).T)
-    )
-    if max(abs(each).max() for each in steps) < SHARP_STEP:
+    logs = np.log(spectrum.power)
+    if max(abs(np.median(np.diff(each), 0)).max() for each in (logs, logs.T)) < SHARP_STEP:
         return spectrum
     # An observer finds its way into the gaps between MRI's lines, so the model must hold them.
     bases = [*FOR_CROPS, eigenvectors(spectrum.power, images.size)]

@@ -92,7 +92,7 @@ def fit_spectrum(
 def _detail(ratios: np.ndarray, freedom: float) -> np.ndarray:
     """As much of the ratios of power to fit as their local scatter shows to be more than chance."""
     deviance = freedom * (ratios - 1 - np.log(ratios))
-    share = 1 - (2 / ndimage.uniform_filter(deviance, 5, mode="wrap").clip(2)) ** 2
+    share = 1 - (2 / ndimage.uniform_filter(deviance, 5, mode="wrap").clip(2)) ** 4
     # An observer divides by the power, and the inverse of a noisy value is too high on average.
     return (ratios * np.exp((1 + share) / freedom)) ** share
 
@@ -109,10 +109,10 @@ def _model(grid: Size) -> tuple[np.ndarray, sparse.sparray, sparse.sparray, np.n
     knots, rings = _log_radii(least, 0.5, 0.04), _log_radii(least / ZERO_RADIUS, 0.7, 0.1)
     angle = np.arctan2(y, x) % np.pi / np.pi * ANGLES
     ring = np.interp(radius, rings, np.arange(len(rings)))
-    low, high, share = ring.astype(int), np.ceil(ring).astype(int), (ring % 1)[:, None]
-    polar = (1 - share) * _hats(angle, ANGLES, low, len(rings)) + share * _hats(
-        angle, ANGLES, high, len(rings)
+    inner, outer = (
+        _hats(angle, ANGLES, f(ring).astype(int), len(rings)) for f in (np.floor, np.ceil)
     )
+    polar = inner + (outer - inner) * (ring % 1)[:, None]
     turns = np.linalg.pinv(np.eye(ANGLES) - np.roll(np.eye(ANGLES), 1, 0))
     terms = [
         (  # a power law, whose exponent may change at each knot
