@@ -52,6 +52,17 @@ def fast_cpu() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def one_thread(wanted: bool) -> Iterator[None]:
+    """Small operations gain nothing from threads, and take ten times as long if a core is busy."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if wanted else threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextlib.contextmanager
 def blaming_memory_on(settings: str) -> Iterator[None]:
     try:
         yield

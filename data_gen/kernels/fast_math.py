@@ -5,14 +5,28 @@ from typing import Any
 
 import numba
 import numpy as np
+import torch
 from numba.extending import intrinsic
 
 f32 = np.float32
 inlined: Any = numba.njit(fastmath=True, error_model="numpy", forceinline=True)
-parallel: Any = numba.njit(fastmath=True, error_model="numpy", parallel=True, cache=True)
 
 LN2 = math.log(2)
 ROOT_HALF_BITS = int(f32(math.sqrt(0.5)).view(np.int32))
+
+
+def parallel(function: Any) -> Any:
+    """A compiled kernel that uses as many threads as torch does."""
+    kernel = numba.njit(fastmath=True, error_model="numpy", parallel=True, cache=True)(function)
+
+    def call(*arguments: Any) -> Any:
+        threads = torch.get_num_threads()
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        if torch.get_num_threads() != threads:  # starting Numba's threads resets OpenMP's count
+            torch.set_num_threads(threads)
+        return kernel(*arguments)
+
+    return call
 
 
 def _reinterpret(source: Any, target: Any) -> Any:

@@ -80,9 +80,7 @@ def launch(device: str, devices: int | None, nodes: int | None) -> Iterator[Proc
     if ":" in device or devices > available:
         raise InputError(f"`devices=`: this machine has {available}, and `device=` cannot name one")
     # Threads that spin while they wait are ruinous when there are more of them than cores.
-    threads = max(1, numba.config.NUMBA_NUM_THREADS // devices)
-    numba.set_num_threads(threads)
-    torch.set_num_threads(threads)
+    torch.set_num_threads(max(1, numba.config.NUMBA_NUM_THREADS // devices))
     try:
         fabric = Fabric(accelerator=kind, strategy="ddp", devices=devices, num_nodes=nodes)
         fabric.launch()

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,10 +12,12 @@ import torch
 
 from data_gen import InputError, Stream
 from data_gen.io.dataset import Dataset
-from observer_nets.devices import blaming_memory_on
+from observer_nets.devices import blaming_memory_on, one_thread
 from observer_nets.observers.base import HeldOut, Observer
 from observer_nets.observers.scoring import score
 from observer_nets.training.context import Context, Method
+
+FEW_PIXELS = 2**21  # in all of a dataset
 
 
 class Fitter:
@@ -34,9 +37,11 @@ class Fitter:
         """The frozen observer. From a dataset, it also keeps its scores of the held-out images."""
         task = self.context.task
         with blaming_memory_on(method.uses_memory):
-            if isinstance(task, Dataset):
+            if not isinstance(task, Dataset):
+                return _fit(name, method, self.context)
+            small = len(task.truth) * math.prod(task.size) < FEW_PIXELS and not method.distributed
+            with one_thread(small):
                 return self._cross_validate(name, method, task)
-            return _fit(name, method, self.context)
 
     def _cross_validate(self, name: str, method: Method, dataset: Dataset) -> Observer:
         scores = np.zeros((len(dataset.truth), dataset.location_count), np.float32)
