@@ -13,6 +13,7 @@ from torch import Tensor
 from data_gen.axes import offsets
 from data_gen.covariance import Circulant, Covariance, Diagonal
 from data_gen.errors import require
+from data_gen.frames import Frame
 from data_gen.samples import Sample, pooled_spectrum
 from data_gen.signal_estimates import MeanDifference, centroid
 from data_gen.simulation import SimulatedTask
@@ -267,21 +268,30 @@ class MomentEstimator:
 
 def mean_differences(task: Task, samples: Sequence[Sample]) -> Iterator[MeanDifference]:
     """The mean of each class with a signal less that of the first, with its noise."""
-    absent, noise = samples[0], pooled_spectrum(samples).cpu()
-    for present in samples[1:]:
-        raw = (present.mean - absent.mean).cpu()
-        own = noise.floored(variance_floor(noise.power, raw**2))
+    absent, spectrum_in = samples[0], functools.cache(functools.partial(pooled_spectrum, samples))
+
+    def noise_in(present: Sample, frame: Frame | None) -> tuple[Spectrum, float]:
+        raw, noise = (present.mean - absent.mean).cpu(), spectrum_in(frame).cpu()
+        raw = frame.of(raw) if frame else raw
+        noise = noise.floored(variance_floor(noise.power, raw**2))
+
+        def squares(images: Tensor) -> Tensor:
+            return noise.whiten(noise.coefficients(images)).square()
+
+        if not task.finite:  # drawn with the same random numbers, so that much of the noise cancels
+            paired = present.some_deviations(frame=frame) - absent.some_deviations(frame=frame)
+            return noise, max(1e-9, squares(paired.cpu().double()).mean().item()) / len(absent)
         variance = absent.design_effect * (1 / len(absent) + 1 / len(present))
         if getattr(task, "local", False):
             # Most coefficients of a local signal are noise, so their median checks the model.
-            seen = own.whiten(own.coefficients(raw[None])).square().median().item() / MEDIAN_SQUARE
+            seen = squares(raw[None]).median().item() / MEDIAN_SQUARE
             variance = max(variance, min(seen, 5 * variance))
             variance *= 1 + 10 / (len(absent) + len(present))  # the spectrum is itself uncertain
-        if not task.finite:  # drawn with the same random numbers, so that much of the noise cancels
-            paired = (present.some_deviations() - absent.some_deviations()).cpu().double()
-            whitened = own.whiten(own.coefficients(paired))
-            variance = max(1e-9, whitened.square().mean().item()) / len(absent)
-        yield MeanDifference(raw, own, variance)
+        return noise, variance
+
+    for present in samples[1:]:
+        own = functools.cache(functools.partial(noise_in, present))
+        yield MeanDifference((present.mean - absent.mean).cpu(), own)
 
 
 def _from_outputs(absent: Tensor, present: Tensor, shift: Tensor | None) -> ChannelOutputs:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from data_gen.covariance import Covariance
+from data_gen.frames import Frame
 from data_gen.spectrum import Spectrum
 
 MAX_DENSE_PIXELS = 2304  # up to which a covariance matrix is faster than many passes over images
@@ -42,17 +43,18 @@ class Sample(Covariance):
 
     @functools.cached_property
     def mean(self) -> Tensor:
-        sums = (batch.sum(0, dtype=torch.float64) for batch in self._batches())
+        sums = (batch.sum(0).double() for batch in self._batches())
         return functools.reduce(torch.add, sums) / len(self)
 
     @functools.cached_property
     def spectrum(self) -> Spectrum:
         return pooled_spectrum([self])
 
-    def some_deviations(self, share: float = 1.0) -> Tensor:
+    def some_deviations(self, share: float = 1.0, frame: Frame | None = None) -> Tensor:
         """Images from all along the sample, less their own mean; few enough to hold at once."""
         step = -(-len(self) // max(8, int(share * max(32, SPECTRUM_PIXELS // self._pixels))))
         images = self._images[self._rows[::step]].to(self._device, torch.float32)
+        images = frame.of(images) if frame else images
         return images - images.mean(0)
 
     def __matmul__(self, images: Tensor) -> Tensor:
@@ -98,6 +100,6 @@ class Sample(Covariance):
             yield batch.to(self._device, torch.float32)
 
 
-def pooled_spectrum(samples: Sequence[Sample]) -> Spectrum:
-    deviations = torch.cat([sample.some_deviations(1 / len(samples)) for sample in samples])
+def pooled_spectrum(samples: Sequence[Sample], frame: Frame | None = None) -> Spectrum:
+    deviations = torch.cat([each.some_deviations(1 / len(samples), frame) for each in samples])
     return Spectrum.estimate(deviations, len(deviations) - len(samples), samples[0].design_effect)

@@ -23,7 +23,7 @@ class Family(NamedTuple):
     is_round: bool
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=4)
 def shapes(size: Size, centre: tuple[float, ...], periodic: bool) -> list[Family]:
     """Gaussians and blurred discs; Laguerre-Gauss series; and polynomials under a Gaussian."""
     around, side = offsets(size, centre), max(size)

@@ -5,7 +5,9 @@ So it is fitted by shapes with few parameters, by generalised least squares, and
 averaged with weights that allow for their size.
 """
 
+import copy
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +15,13 @@ import torch
 from torch import Tensor
 
 from data_gen.axes import along_axes, gaussian_weights, offsets
+from data_gen.frames import Centre, Frame, frames_about
 from data_gen.shapes import Family, shapes
 from data_gen.spectrum import Spectrum
 
 PENALTY = 3.0  # in χ², for each parameter of a shape
 MAX_CANCELLED = 4.0  # a shape's energy, over the part of it that is its own
 MAX_FURTHER_PARTS = 8
-Centre = tuple[float, ...]
 
 
 class Fit(NamedTuple):
@@ -38,21 +40,34 @@ class Peak(NamedTuple):
 
 
 class MeanDifference:
-    """A difference of means on the CPU, whose noise has the covariance `variance`·`noise`."""
+    """A difference of means on the CPU, whose noise has the covariance `variance`·`noise`.
 
-    def __init__(self, raw: Tensor, noise: Spectrum, variance: float) -> None:
-        self.raw, self.noise, self.variance = raw, noise, variance
+    `noise_in` gives those two, for the whole image or a frame. Shapes are fitted to a large image
+    in its frames, so that their cost does not grow with it.
+    """
+
+    def __init__(
+        self, raw: Tensor, noise_in: Callable[[Frame | None], tuple[Spectrum, float]]
+    ) -> None:
+        self.raw, self._noise_in = raw, noise_in
         # The best of so many blobs passes this by chance once in ten thousand times.
         self.threshold = math.sqrt(2 * math.log(raw.numel() / 1e-4))
         self._prepared: dict[Centre, list[tuple[Tensor, Family, Tensor]]] = {}
+        self._framed: dict[Frame, MeanDifference] = {}
+
+    @property
+    def noise(self) -> Spectrum:
+        return self._noise_in(None)[0]
+
+    @property
+    def variance(self) -> float:
+        return self._noise_in(None)[1]
 
     def whitened(self, images: Tensor) -> Tensor:
         return self.noise.whiten(self.noise.coefficients(images)) / self.variance**0.5
 
     def less(self, image: Tensor) -> "MeanDifference":
-        other = MeanDifference(self.raw - image, self.noise, self.variance)
-        other._prepared = self._prepared
-        return other
+        return self._with(self.raw - image)
 
     def explained(self, images: Tensor) -> float:
         """The χ² of the best combination of some images."""
@@ -69,6 +84,9 @@ class MeanDifference:
 
     def estimate(self, centre: Centre, local: bool) -> Tensor:
         """The signal. Unless it is `local`, all that is significant anywhere is part of it."""
+        if local and (frames := frames_about(self.raw.shape, centre)):
+            frame = max(frames, key=lambda x: self._within(x).fit(x.place(centre)).evidence)
+            return frame.lifted(self._within(frame).estimate(frame.place(centre), local))
         total, _, width = self.fit(centre)
         for _ in range(MAX_FURTHER_PARTS):
             peak = (rest := self.less(total)).peak()
@@ -92,10 +110,15 @@ class MeanDifference:
 
     def fit(self, centre: Centre, beside: Tensor | None = None, only_round: bool = False) -> Fit:
         """The signal about a centre, with any amounts of the images `beside` it allowed for."""
+        beside = self.raw[None][:0] if beside is None else beside
+        if frames := frames_about(self.raw.shape, centre):
+            fits = {
+                x: self._within(x).fit(x.place(centre), x.of(beside), only_round) for x in frames
+            }
+            frame, (image, evidence, width) = max(fits.items(), key=lambda x: x[1].evidence)
+            return Fit(frame.lifted(image), evidence, width * max(frame.step))
         data = self.whitened(self.raw[None])
-        others = (
-            _orthonormal(self.whitened(beside)) if beside is not None and len(beside) else data[:0]
-        )
+        others = _orthonormal(self.whitened(beside)) if len(beside) else data[:0]
         probes = self.noise.whiten(
             torch.cat([data - data @ others.T @ others, others]), adjoint=True
         )
@@ -127,18 +150,28 @@ class MeanDifference:
         return Fit(self.noise.images(total / mass)[0], float(best), width / mass)
 
     def peak(self) -> Peak:
-        size, solved, peaks = self.raw.shape, self.noise.solve(self.raw[None]), []
+        size, solved, peaks = self.raw.shape, self.noise.solve(self.raw[None])[0], []
+        scaled = (solved / (solved.abs().max() + 1e-300)).float()
         for width in 0.7 * 2 ** np.arange(0, math.log2(max(2, max(size) / 4)), 0.5):
-            weights = [gaussian_weights(n, width) for n in size]
-            heights = along_axes(
-                solved[0], [w / w.norm(dim=1, keepdim=True) for w in weights]
-            ).abs()
-            centre = _summit(heights.numpy())
-            blob = torch.exp(-0.5 * offsets(size, centre).square().sum(0) / width**2)
-            template = self.noise.solve(blob[None])[0]
-            z = (template * self.raw).sum() / (self.variance * (template * blob).sum()).sqrt()
-            peaks.append(Peak(abs(z.item()), centre, width, template))
-        return max(peaks, key=lambda peak: peak.z)
+            weights = [gaussian_weights(n, width).float() for n in size]
+            heights = along_axes(scaled, [w / w.norm(dim=1, keepdim=True) for w in weights])
+            centre = _summit(heights.abs().numpy())
+            blob = torch.exp(
+                -0.5 * (offsets(size, centre).square().sum(0) / width**2).clamp(max=400)
+            )
+            z = (solved * blob).sum() / self.variance / self.whitened(blob[None]).norm()
+            peaks.append(Peak(abs(z.item()), centre, width, blob))
+        best = max(peaks, key=lambda peak: peak.z)
+        return best._replace(template=self.noise.solve(best.template[None])[0])
+
+    def _with(self, raw: Tensor) -> "MeanDifference":
+        other = copy.copy(self)
+        other.raw = raw
+        return other
+
+    def _within(self, frame: Frame) -> "MeanDifference":
+        raw, noise = frame.of(self.raw), self._noise_in(frame)
+        return self._framed.setdefault(frame, MeanDifference(raw, lambda _: noise))._with(raw)
 
     def _models(self, centre: Centre) -> list[tuple[Tensor, Family, Tensor]]:
         """Each family through each filter, with the Gram matrices of its whitened series.

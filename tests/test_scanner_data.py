@@ -135,6 +135,15 @@ def test_npw_from_twelve_large_images_does_not_pay_for_every_pixel():
     assert np.corrcoef(observer.templates.ravel(), signal.ravel())[0, 1] > 0.95
 
 
+@pytest.mark.parametrize("width", [1, 6, 40])
+def test_a_signal_of_any_size_is_found_in_whole_slices(width):
+    signal = gaussian(np.arange(301), np.arange(260), (110.3, 140), (width, width))
+    absent, present = np.random.default_rng(0).normal(size=(2, 15, 301, 260))
+    present += 5 * signal / np.linalg.norm(signal) + 0.1
+    observer = on.fit("npw", absent=absent, present=present, centre=(110.3, 140))
+    assert np.corrcoef(observer.templates.ravel(), signal.ravel())[0, 1] > 0.95
+
+
 PLACES = np.array([[8, 8], [8, 24], [24, 8], [24, 24]])
 
 

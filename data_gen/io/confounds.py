@@ -14,12 +14,13 @@ from torch import Tensor
 
 from data_gen.axes import offsets
 from data_gen.errors import InputError
+from data_gen.frames import Centre
 from data_gen.io.dataset import Dataset
 from data_gen.io.image_set import Selection
 from data_gen.moments import mean_differences
 from data_gen.samples import Sample
 from data_gen.shapes import monomials
-from data_gen.signal_estimates import Centre, Fit, MeanDifference, centroid
+from data_gen.signal_estimates import Fit, MeanDifference, centroid
 
 FALSE_ALARM = 2e-3  # for each kind of calibration
 CLEAR = 16.0  # in χ²: four standard errors
@@ -239,7 +240,7 @@ def _unequal_noise(dataset: Dataset, samples: list[Sample], difference: MeanDiff
     ).amin(0)
     far, noise, energies = distances >= distances.median(), difference.noise, []
     for sample in samples[:2]:
-        deviations = sample.some_deviations().double()
+        deviations = sample.some_deviations(0.5).double()
         whitened = noise.images(noise.whiten(noise.coefficients(deviations)))
         energies.append(whitened[:, far].square().mean(1) * len(whitened) / (len(whitened) - 1))
     gap = (energies[1].mean() - energies[0].mean()) ** 2

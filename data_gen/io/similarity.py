@@ -82,11 +82,13 @@ def matches(features: np.ndarray, positions: np.ndarray, gap: int) -> np.ndarray
     turned = [_unit(each) for each in _symmetries(features)]
     probes = np.arange(count)[:: max(1, count // MAX_COMPARED)]
 
-    def best(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        similar = np.max([each[rows] @ unit.T for each in turned], axis=0)
-        similar[np.abs(positions[rows, None] - positions) <= gap] = 0
-        similar[np.arange(len(rows)), rows] = 0
-        return np.arctanh(similar.clip(0, 1 - 1e-6)), rows
+    def best(rows: np.ndarray) -> np.ndarray:
+        similar = unit[rows] @ unit.T
+        for each in turned[1:]:
+            np.maximum(similar, each[rows] @ unit.T, out=similar)
+        near = positions[rows, None]
+        similar[(near - gap <= positions) & (positions <= near + gap)] = 0
+        return similar
 
     # Smooth images have few degrees of freedom, so chance is measured, and not assumed.
     typical = np.abs(unit[probes] @ unit[probes].T)[np.triu_indices(len(probes), 1)]
@@ -94,23 +96,27 @@ def matches(features: np.ndarray, positions: np.ndarray, gap: int) -> np.ndarray
         np.arctanh(min(0.999, np.quantile(typical, 0.85))) / 1.44, (unit.shape[1] + 1) ** -0.5
     )
     tests = len(turned) * count
-    sure = -ndtri(FALSE_ALARM / (tests * count)) * 1.1 * spread
-    if not (best(probes)[0] > sure).any():
+    sure = np.tanh(-ndtri(FALSE_ALARM / (tests * count)) * 1.1 * spread)
+    if not any(best(rows).max() > sure for rows in _in_blocks(probes, count)):
         return NO_LINKS
     found = []
-    for similar, rows in map(best, np.array_split(np.arange(count), 1 + count**2 // 2**22)):
-        others = similar.argmax(1)
+    for rows in _in_blocks(np.arange(count), count):
+        others = (similar := best(rows)).argmax(1)
         many = np.stack((similar > sure).nonzero())
         many = many[:, np.unique(many[1], return_index=True)[1]]  # one link to each is enough
         found.append((rows, others, similar[np.arange(len(rows)), others], rows[many[0]], many[1]))
     rows, others, heights, *certain = map(np.concatenate, zip(*found, strict=True))
     # Once there are matches, weaker best matches are likely real too (Benjamini and Hochberg).
-    chances = tests * ndtr(-heights / spread)
+    chances = tests * ndtr(-np.arctanh(heights.clip(0, 1 - 1e-6)) / spread)
     ordered = np.sort(chances)
     likely = chances <= ordered[ordered <= FALSE_SHARE * np.arange(1, count + 1) / count].max(
         initial=0
     )
     return np.concatenate([np.stack([rows[likely], others[likely]]), np.stack(certain)], axis=1)
+
+
+def _in_blocks(rows: np.ndarray, count: int) -> list[np.ndarray]:
+    return np.array_split(rows, min(len(rows), 1 + len(rows) * count // 2**20))
 
 
 def _symmetries(features: np.ndarray) -> Iterator[np.ndarray]:
