@@ -260,7 +260,7 @@ def test_grey_saved_as_rgb_is_read(tmp_path):
 )
 def test_slices_that_disagree_are_refused_within_and_between_stacks(tmp_path, tags, named):
     usual, other = Stack(write(tmp_path / "a")), write(tmp_path / "b", **tags)
-    holds(other, IMAGES[:: -1 if named == "orientation" else 1])
+    holds(other, IMAGES)
     with pytest.raises(InputError, match=named):
         usual.require_alike(Stack(other))
     with pytest.raises(InputError, match=named):

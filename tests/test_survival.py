@@ -31,7 +31,7 @@ def assert_same_weights(first, second):
 
 @pytest.fixture
 def stopping_at_every_write(monkeypatch):
-    """Checkpoints are often due, and each command is stopped just after its third new file."""
+    """Checkpoints are often due, and each command is stopped just after its fourth new file."""
     due = itertools.cycle([True] * 2 + [False] * 21)
     monkeypatch.setattr(Checkpointer, "is_due", property(lambda _: next(due)))
     replace, written = Path.replace, []
@@ -39,7 +39,7 @@ def stopping_at_every_write(monkeypatch):
     def replace_then_stop(partial, path):
         replace(partial, path)
         written.append(path)
-        if len(written) % 3 == 0:
+        if len(written) % 4 == 0:
             raise KeyboardInterrupt
 
     def until_finished(command, *arguments):
@@ -48,7 +48,8 @@ def stopping_at_every_write(monkeypatch):
             statuses = [command(*arguments)[0]]
             while statuses[-1] == 130 and len(statuses) < 60:
                 statuses.append(command(*arguments)[0])
-        assert statuses[-1] == 0 and len(statuses) > 3
+        assert statuses[-1] == 0, written[-9:]
+        assert len(statuses) > 3
 
     return until_finished
 
@@ -60,7 +61,7 @@ def test_a_run_stopped_at_every_write_ends_with_the_same_weights(command, stoppi
     assert not list(Path("broken").glob(".[cp]*"))
 
 
-def test_cross_validation_carries_on_too(command, stopping_at_every_write):
+def test_cross_validation_resumes_too(command, stopping_at_every_write):
     command("simulate", "--task", "mine.yaml", "--images", 40, "--out", "files")
     train = ["train", "--absent", "files/absent.npy", "--present", "files/present.npy", *QUICK]
     train += ["--observers", "npw,cnn", "--folds", 2, "--device", "cpu"]

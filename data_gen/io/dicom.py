@@ -119,8 +119,10 @@ def _ordered(frames: list[Frame]) -> tuple[list[Frame], str]:
         places = np.cumsum(np.diff(depths, prepend=depths[0]) > SAME_PLACE, dtype=int)[places]
         count = places.max() + 1
         repeats = f" ({count:,} distinct)" * int(count < len(frames))
-        # Files named from head to feet are in order already, and tables number them so.
-        keys[f"position{repeats}"] = -places if (np.diff(places) <= 0).all() else places
+        # A scan that is named and numbered from head to feet is in order already.
+        numbers = np.array([frame.file.instance or (0,) for frame in frames])[:, 0]
+        head_first = (np.diff(places) <= 0).all() and (np.diff(numbers) > 0).all()
+        keys[f"position{repeats}"] = -places if head_first else places
     if all(frame.file.instance for frame in frames):
         keys["instance number"] = np.array([frame.file.instance[0] for frame in frames])
     order = np.lexsort([np.arange(len(frames)), *reversed(keys.values())])
