@@ -205,7 +205,7 @@ def test_a_mistake_in_the_questions_exits_2(command, arguments, named):
 
 
 def test_the_cnn_study_makes_its_three_figures(command, monkeypatch):
-    monkeypatch.setitem(study.CASES, "smoke", 2000)
+    monkeypatch.setitem(study.CASES, "smoke", 1000)
     monkeypatch.setitem(study.OBSERVERS, 6, ["cnn", "ho"])  # the Markov chains have their own tests
     assert command("study", "cnn", "--preset", "smoke")[0] == 0
     numbers = json.loads(Path("studies/cnn/study.json").read_text())

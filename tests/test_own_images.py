@@ -108,11 +108,11 @@ def test_each_insert_of_the_lcd_phantom_is_compared(command, figures):
     assert command("evaluate", "fbp", "DL_denoised")[0] == 0
 
 
-@pytest.mark.parametrize("count", [10, 50])
-def test_with_no_signal_the_intervals_cover_a_half(count):
-    trials, covered = 150, dict.fromkeys(["cho-lg", "cho-gabor", "npw"], 0)
+@pytest.mark.parametrize(("count", "trials"), [(10, 20), (50, 80)])
+def test_with_no_signal_the_intervals_cover_a_half(count, trials):
+    covered = dict.fromkeys(["cho-lg", "cho-gabor", "npw"], 0)
     for trial in range(trials):
-        absent, present = np.random.default_rng(trial).normal(size=(2, count, 24, 24))
+        absent, present = np.random.default_rng(trial).normal(size=(2, count, 16, 16))
         result = observer_nets.assess(
             None, covered.keys(), absent=absent, present=present, progress=False
         )

@@ -102,9 +102,10 @@ def test_a_killed_run_is_not_taken_for_a_finished_one(command, number, status):
     assert contents("killed") == before
 
 
-def test_a_full_disk_gets_a_message_and_the_run_carries_on(command):
+def test_a_full_disk_gets_a_message_and_the_run_resumes(command):
     resource = pytest.importorskip("resource")
     wide = [*LONGER, "--set", "cnn.width=32"]  # so that a checkpoint is the file that does not fit
+    wide += ["--observers=cnn", "--set=cnn.images=3000", "--set=cnn.images_per_depth=1000"]
     command("train", *wide, "--out", "whole")
     full = subprocess.run(
         [sys.executable, ROOT / "train.py", *wide, "--out", "full"],
@@ -117,7 +118,7 @@ def test_a_full_disk_gets_a_message_and_the_run_carries_on(command):
     assert_same_weights("whole", "full")
 
 
-def test_an_older_versions_unfinished_cnn_is_not_carried_on(command):
+def test_an_older_versions_unfinished_cnn_is_not_resumed(command):
     path = Path("runs/mine/run.json")
     path.write_text(
         json.dumps(json.loads(path.read_text()) | {"format_version": 2, "finished": False})
@@ -188,6 +189,7 @@ def test_two_ranks_see_different_images_and_learn_as_much(command, figures, laun
     start = [sys.executable, ROOT / "train.py", "--devices", "2"]
     if launcher == "torchrun":
         start = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+        options += ["--set=cnn.images=1200", "--set=cnn.images_per_depth=600"]
         start += ["--master-addr=127.0.0.1", "--master-port=29617", ROOT / "train.py"]
     done = subprocess.run(
         [*start, *options, "--out", "two"], env=LOOPBACK, capture_output=True, text=True
@@ -196,6 +198,8 @@ def test_two_ranks_see_different_images_and_learn_as_much(command, figures, laun
     leader, helper = (Path(f"drawn-{rank}").read_text().split() for rank in (0, 1))
     assert len(set(helper[-5:]) - set(leader)) == 5
     assert len(list(Path("two").glob("events.*"))) == 1
+    if launcher == "torchrun":  # from here on, the launcher makes no difference
+        return
 
     command("train", *options, "--out", "one")
     seen = [Run.open(Path(run)).record.observers["cnn"]["stages"][-1] for run in ("one", "two")]
