@@ -31,22 +31,23 @@ def true_area(shift):
     return ndtr(shift / 2**0.5)
 
 
-def test_closely_correlated_systems_are_told_apart_as_by_delongs_test():
-    generator, truth, rows = np.random.default_rng(0), np.arange(400) % 2, []
+@pytest.mark.parametrize(("cases", "worse", "widest"), [(400, 1.76, 1.1), (50, 1.55, 1.3)])
+def test_closely_correlated_systems_are_told_apart_as_by_delongs_test(cases, worse, widest):
+    generator, truth, rows = np.random.default_rng(0), np.arange(cases) % 2, []
     for _ in range(300):
-        first, own = generator.normal(size=(2, 400))
+        first, own = generator.normal(size=(2, cases))
         second = 0.995 * first + (1 - 0.995**2) ** 0.5 * own
         a, equal = area(truth, first + 1.8 * truth), area(truth, second + 1.8 * truth)
-        gap = roc.paired_difference(a, area(truth, second + 1.76 * truth))
+        gap = roc.paired_difference(a, area(truth, second + worse * truth))
         hits = (
-            covers(gap, true_area(1.8) - true_area(1.76)),
+            covers(gap, true_area(1.8) - true_area(worse)),
             roc.paired_difference(a, equal).p > 0.05,
         )
         width = np.ptp(gap.ci) / np.ptp(gap.interval(method="wald"))
         rows.append((*hits, gap.p < 0.05, gap.p_value("wald") < 0.05, width))
     assert_coverage(np.array(rows)[:, :2])
     power, delongs, width = np.mean(rows, axis=0)[2:]
-    assert power > 0.95 * delongs > 0.5 and width < 1.1
+    assert power > 0.97 * delongs > 0.3 and width < widest
 
 
 def test_a_difference_made_of_a_few_changed_answers_is_covered():

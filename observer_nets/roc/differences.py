@@ -1,6 +1,7 @@
 """Differences between two figures, with intervals and p-values."""
 
 import dataclasses
+import functools
 import math
 
 from observer_nets.roc.estimates import (
@@ -61,13 +62,12 @@ class Difference(Statistic):
         )
         # The figures' own skewed intervals are joined (Zou and Donner 2008), and then shrunk as
         # the standard error is: what two systems have in common cancels, skew and all.
-        apart, plain = math.hypot(self.a.se, self.b.se), quantile * self._error
-        shrunk = self.se / apart if apart > NOTHING else 1.0
+        plain = quantile * self._error
         least = max(plain, self._for_rare_cases(tail, quantile))
 
         def reach(x: float, y: float, to_zero: float) -> float:
             """The widening is for values away from zero, so it must not weaken the test of zero."""
-            wide = max(least, shrunk * math.hypot(x, y))
+            wide = max(least, self._shrinkage * math.hypot(x, y))
             if to_zero <= 0 or not plain:
                 return wide
             return plain if to_zero >= plain else to_zero + wide * (1 - to_zero / plain)
@@ -83,6 +83,21 @@ class Difference(Statistic):
         step, trials = max(self.a.step, self.b.step), min(self.a.trials, self.b.trials)
         drawn = min(self.se, math.sqrt(step * abs(self.value) / trials))
         return math.hypot(quantile * drawn, step * (1 - (2 * tail) ** (1 / trials)))
+
+    @property
+    def _shrinkage(self) -> float:
+        """The standard error, over that of an unpaired difference."""
+        apart = math.hypot(self.a.se, self.b.se)
+        return self.se / apart if apart > NOTHING else 1.0
+
+    @functools.cached_property
+    def _freedom(self) -> float:
+        """Close systems differ on single pairs of cases, whose variance DeLong's estimate counts
+        twice. That is more caution than Student's t would add, so the t fades out."""
+        plain = all(x.group is None and x.freedom == math.inf for x in self.samples)
+        if plain and isinstance(self.a, Estimate) and self.se > NOTHING and not self.training:
+            return super()._freedom / min(1, 2 * self._shrinkage) ** 2
+        return super()._freedom
 
     @property
     def _error(self) -> float:
