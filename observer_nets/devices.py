@@ -12,26 +12,52 @@ import torch
 from data_gen.errors import InputError
 
 GLIBC_THRESHOLDS = {-1: 2**29, -3: 2**25}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, in bytes
+# How the CPU's allocator, CUDA and its libraries say so, in a plain RuntimeError.
+OUT_OF_MEMORY = re.compile("allocate memory|out of memory|ALLOC_FAILED|cublasCreate")
 
 
-def best_device_type() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
-
-
-def choose_device(name: str | torch.device = "auto") -> torch.device:
-    name = str(name)
+def find_device(name: str | torch.device = "auto") -> torch.device:
+    """The device of that name, checked but not opened. `auto` is the first GPU that can be used."""
+    name, count = str(name), torch.cuda.device_count() if torch.cuda.is_available() else 0
     if name == "auto":
-        name = best_device_type()
+        name = next((f"cuda:{index}" for index in range(count) if _has_kernels(index)), "cpu")
     if name == "cpu":
         return torch.device("cpu")
     gpu = re.fullmatch(r"cuda(?::([0-9]+))?", name)
     if not gpu:
         raise InputError(f"unknown device {name!r}: use auto, cpu, cuda or cuda:N")
     index = int(gpu[1] or 0)
-    if not torch.cuda.is_available() or index >= torch.cuda.device_count():
+    if index >= count:
         raise InputError(f"device {name!r} is not available: torch finds no such GPU")
-    torch.cuda.set_device(index)
+    if not _has_kernels(index):
+        raise InputError(
+            f"device {name!r}: torch {torch.__version__} has no kernels for the "
+            f"{torch.cuda.get_device_name(index)}. Install a build that has, or use the CPU"
+        )
     return torch.device("cuda", index)
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """The device of that name, which becomes this process's own."""
+    device = find_device(name)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    return device
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+
+
+def _has_kernels(index: int) -> bool:
+    """A binary runs on later cards of its generation, and PTX (`compute_`) on any later card."""
+    card = torch.cuda.get_device_properties(index)
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    return not built or any(
+        (int(major), int(minor)) <= (card.major, card.minor)
+        and (kind == "compute" or int(major) == card.major)
+        for kind, major, minor in built
+    )
 
 
 @contextlib.contextmanager
@@ -67,21 +93,22 @@ def blaming_memory_on(settings: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        # torch's CPU allocator raises a plain RuntimeError.
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(
-            error
-        ):
+        if isinstance(error, MemoryError) or OUT_OF_MEMORY.search(str(error)):
             raise InputError(f"out of memory: lower {settings}") from None
         raise
 
 
-def require_memory(setting: str, values: int, device: torch.device) -> None:
-    """Refuse this many float32 values if the device could never hold them."""
+def room(device: torch.device) -> int:
+    """The bytes that this process may use: on a GPU, what other processes have left. A host can
+    swap, and drop its caches."""
     if device.type == "cuda":
-        total = torch.cuda.get_device_properties(device).total_memory
-    else:
-        total = psutil.virtual_memory().total
-    if 4 * values > 0.8 * total:
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    return psutil.virtual_memory().total
+
+
+def require_memory(setting: str, values: int, device: torch.device) -> None:
+    """Refuse this many float32 values if the device cannot hold them."""
+    if 4 * values > 0.8 * (free := room(device)):
         raise InputError(
-            f"{setting}: needs {4 * values / 1e9:.3g} GB, and this device has {total / 1e9:.3g} GB"
+            f"{setting}: needs {4 * values / 1e9:.3g} GB, and this device has {free / 1e9:.3g} GB"
         )

@@ -162,11 +162,14 @@ def pretend_cuda():
             else module_to(module, *args, **kwargs)
         )
 
-    card = SimpleNamespace(total_memory=8 * 10**9, major=8, minor=0)
+    card = SimpleNamespace(major=8, minor=0, multi_processor_count=108)
     replacements = {
         "torch.cuda.is_available": lambda: not asked_by_torch(),
         "torch.cuda.device_count": lambda: int(not asked_by_torch()),
         "torch.cuda.get_device_properties": lambda device: card,
+        "torch.cuda.get_arch_list": lambda: ["sm_80"],
+        "torch.cuda.mem_get_info": lambda device: (8 * 10**9, 16 * 10**9),
+        "torch.cuda.memory_reserved": lambda device: 0,
         "torch.cuda.get_device_name": lambda device: "Pretend",
         "torch.cuda.graph": lambda graph, stream: rules.setting(capturing=True),
         "torch.cuda.stream": contextlib.nullcontext,

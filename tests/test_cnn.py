@@ -173,6 +173,7 @@ class Scripted(Family):
         self.trainer = self.validation = self
         self.logger, self.entropies = Logger(), iter(entropies)
         self.images_drawn = self.count = 0
+        self.show = lambda result: None
 
     def deepen(self, previous, depth):
         return TrainingStage(Objective(PaperNetwork((2, 2), 1, depth, 1)), [], None)

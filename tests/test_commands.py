@@ -69,9 +69,15 @@ def test_test_images_depend_on_the_test_seed_and_not_the_training_seed(command):
 
 
 def test_tensorboard_gets_every_curve_and_picture(trained):
-    tags = EventAccumulator(str(trained / "runs/mine")).Reload().Tags()
-    curves = ("training cross-entropy", "validation cross-entropy", "validation ALROC")
-    assert {f"cnn {curve}/depth 2" for curve in curves} <= set(tags["scalars"])
+    events = EventAccumulator(str(trained / "runs/mine")).Reload()
+    tags, record = events.Tags(), json.loads((trained / "runs/mine/run.json").read_text())
+    stages = {stage["name"]: stage for stage in record["observers"]["cnn"]["stages"]}
+    curve = [point.value for point in events.Scalars("cnn/validation cross-entropy")]
+    kept = stages[record["observers"]["cnn"]["kept"]]
+    assert len(curve) > 2 * len(stages) and curve[-1] == pytest.approx(kept["cross_entropy"])
+    names = events.Tensors("cnn/stages/text_summary")
+    assert [each.tensor_proto.string_val[0].decode() for each in names] == [*stages]
+    assert {"cnn/training cross-entropy", "cnn/validation ALROC"} <= set(tags["scalars"])
     assert {"cnn by depth/ALROC", "jcqo/J at location 3"} <= set(tags["scalars"])
     pictures = {"task/sample images", "ho/templates", "jcqo channels/location 1"}
     assert pictures <= set(tags["images"])

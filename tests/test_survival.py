@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from workspace import MINE, QUICK, ROOT, contents
+from workspace import MINE, QUICK, ROOT, SBATCH, contents
 
 import observer_nets
 from observer_nets.runs.run import Run
@@ -192,7 +192,7 @@ def test_two_ranks_see_different_images_and_learn_as_much(command, figures, laun
         options += ["--set=cnn.images=1200", "--set=cnn.images_per_depth=600"]
         start += ["--master-addr=127.0.0.1", "--master-port=29617", ROOT / "train.py"]
     done = subprocess.run(
-        [*start, *options, "--out", "two"], env=LOOPBACK, capture_output=True, text=True
+        [*start, *options, "--out", "two"], env=LOOPBACK | SBATCH, capture_output=True, text=True
     )
     assert (done.returncode, done.stdout) == (0, "two\n"), done.stderr
     leader, helper = (Path(f"drawn-{rank}").read_text().split() for rank in (0, 1))

@@ -30,3 +30,8 @@ def reference(name):
     if not folder.is_dir():
         pytest.skip("OBSERVER_NETS_REFERENCE_DATA does not name the reference data")
     return folder, json.loads((folder / "expected.json").read_text())
+
+
+# What a script sees under `sbatch -n 8`, without srun.
+SBATCH = {"SLURM_NTASKS": "8", "SLURM_JOB_NAME": "job", "SLURM_JOB_ID": "7"}
+SBATCH |= {"SLURM_NODELIST": "localhost", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}

@@ -1,5 +1,6 @@
 """Single-precision exp2, log2, sine and cosine that LLVM can vectorise; libm's calls cannot be."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -15,9 +16,17 @@ LN2 = math.log(2)
 ROOT_HALF_BITS = int(f32(math.sqrt(0.5)).view(np.int32))
 
 
+def cached(function: Any, **options: Any) -> Any:
+    """A compiled function, kept on disk if any cache folder is writable."""
+    kernel = numba.njit(**options)(function)
+    with contextlib.suppress(RuntimeError):
+        kernel.enable_caching()
+    return kernel
+
+
 def parallel(function: Any) -> Any:
     """A compiled kernel that uses as many threads as torch does."""
-    kernel = numba.njit(fastmath=True, error_model="numpy", parallel=True, cache=True)(function)
+    kernel = cached(function, fastmath=True, error_model="numpy", parallel=True)
 
     def call(*arguments: Any) -> Any:
         threads = torch.get_num_threads()

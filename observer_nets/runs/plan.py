@@ -14,7 +14,7 @@ from data_gen.io.dataset import MAX_AVERAGED
 from data_gen.io.reading import ImageSettings, window_of
 from data_gen.settings import Overrides, assignments, validate
 from data_gen.task_file import built_in_tasks, image_settings
-from observer_nets.devices import best_device_type, choose_device
+from observer_nets.devices import choose_device, device_name, find_device
 from observer_nets.progress import Progress
 from observer_nets.runs.run import CHECKPOINTS, FORMAT_VERSION, RUNS, Run
 from observer_nets.storage.files import claimed, digest, folder_name, is_vacant
@@ -69,7 +69,7 @@ class Plan:
             f"seed{seed}" if seed else "",
             *changes,
             "+".join(self.methods) if observers and not usual else "",
-            self.device.type if self.device.type != best_device_type() else "",
+            self.device.type if self.device.type != find_device().type else "",
         )
 
     def default_folder(self) -> Path:
@@ -133,6 +133,7 @@ class Plan:
 
     def _train(self, run: Run, logger: Logger, group: ProcessGroup) -> None:
         task, self.task = self.task or prepare(self.values, "default", (), self.device)[0], None
+        logger.note(f"Device: {device_name(self.device)}")
         checkpointer = Checkpointer(run.folder / CHECKPOINTS)
         fitter = Fitter(
             Context(task, self._settings, self.seed, logger, checkpointer, group), self._notes

@@ -20,6 +20,7 @@ from data_gen.io.dataset import dataset_cases
 from data_gen.settings import as_yaml, read_yaml, validate
 from data_gen.task_file import file_entries, read_task_file
 from observer_nets import __version__
+from observer_nets.devices import device_name
 from observer_nets.observers.base import HeldOut, Observer
 from observer_nets.runs.upgrade import upgrade, upgrade_settings
 from observer_nets.storage.files import PARTIAL, digest, replacing
@@ -169,7 +170,7 @@ class Run:
             finished=False,
             source=source,
             seed=seed,
-            device=torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+            device=device_name(device),
             versions={
                 "observer-nets": __version__,
                 "python": platform.python_version(),

@@ -74,30 +74,27 @@ def _defaults(scale: Scale) -> dict[str, Any]:
     """Budgets shrink as images grow, so that a run takes about as long at any size."""
     pixels, classes, device, background = scale
     in_a_gibibyte = max(16, GIBIBYTE_OF_PIXELS // pixels)
+    small, images = pixels <= 96**2, 7.4e9 / (pixels + 4000)
+    bank: int | None
     if device.type == "cpu":
         capabilities = torch.cpu._is_avx512_bf16_supported, torch.cpu._is_amx_tile_supported
-        bank, validation, small = min(in_a_gibibyte, 20_000), 10_000, pixels <= 96**2
-        on_device = {
-            "images": round(7.4e9 / (pixels + 4000), -3) or 1000,
-            "batch": max(80, min(300, 800_000 // pixels))
-            if small
-            else max(8, min(80, 2**22 // pixels)),
-            "width": 32,
-            "depth_step": 2,
-            "max_depth": 7 if small else 5,
-            "bfloat16": any(supported() for supported in capabilities),
-        }
+        bank, validation, speed = min(in_a_gibibyte, 20_000), 10_000, 0.0
+        batch = max(80, min(300, 800_000 // pixels)) if small else max(8, min(80, 2**22 // pixels))
+        bfloat16 = any(supported() for supported in capabilities)
     else:
-        properties = torch.cuda.get_device_properties(device)
-        bank, validation = min(properties.total_memory // (16 * pixels), 200_000), 20_000
-        on_device = {
-            "images": round(1.5e11 / (pixels + 8000), -3) or 1000,
-            "batch": max(8, min(250, 2**24 // pixels)),
-            "width": 64,
-            "depth_step": 3,
-            "max_depth": 9,
-            "bfloat16": properties.major >= 8,
-        }
+        card = torch.cuda.get_device_properties(device)
+        bank, validation, speed = None, 20_000, _speed(card)
+        batch, bfloat16 = max(8, min(250, 2**24 // pixels)), card.major >= 8
+    wide = speed >= 0.25
+    images = max(images, speed * (1 if wide else 2) * 1.5e11 / (pixels + 8000))
+    on_device = {
+        "images": round(images, -3) or 1000,
+        "batch": batch,
+        "width": 64 if wide else 32,
+        "depth_step": 3 if wide else 2,
+        "max_depth": 9 if wide else 7 if small else 5,
+        "bfloat16": bfloat16,
+    }
     # A CUDA graph can draw from a bank, but not a random number of lumps.
     banked = background and (background.costly or device.type == "cuda") and background.thinned(4)
     return {
@@ -109,6 +106,12 @@ def _defaults(scale: Scale) -> dict[str, Any]:
             "bank_parts": 4 if banked else 1,
         },
     }
+
+
+def _speed(card: Any) -> float:
+    """A guess at a GPU's share of an H100's speed, from its generation and multiprocessors."""
+    each = 1.0 if card.major in (9, 10) else 0.5 if card.major >= 8 else 0.15
+    return min(1.0, each * card.multi_processor_count / 132)
 
 
 def _smoke(scale: Scale) -> Mapping[str, Any]:

@@ -5,6 +5,7 @@ wait until it shares a piece of training with them.
 """
 
 import contextlib
+import datetime
 import functools
 import os
 from collections.abc import Callable, Iterator
@@ -14,12 +15,13 @@ import numba
 import torch
 
 from data_gen import InputError
-from observer_nets.devices import choose_device
+from observer_nets.devices import find_device
 
 if TYPE_CHECKING:
     from lightning.fabric import Fabric
 
 T = TypeVar("T")
+LONGEST_WAIT = datetime.timedelta(days=20)  # of the other ranks, while rank 0 works alone
 
 
 class ProcessGroup:
@@ -32,9 +34,13 @@ class ProcessGroup:
 
     def fabric(self, device: torch.device) -> "Fabric":
         from lightning.fabric import Fabric  # slow to import, and only the CNN needs it
+        from lightning.fabric.plugins.environments import LightningEnvironment
 
         devices = [device.index or 0] if device.type == "cuda" else 1
-        return self._fabric or Fabric(accelerator=device.type, devices=devices)
+        # Left to detect a cluster, it would refuse a SLURM job of several tasks.
+        return self._fabric or Fabric(
+            accelerator=device.type, devices=devices, plugins=LightningEnvironment()
+        )
 
     def broadcast(self, compute: Callable[[], T]) -> T:
         """A value that only rank 0 computes, so that all ranks decide alike."""
@@ -74,15 +80,25 @@ def launch(device: str, devices: int | None, nodes: int | None) -> Iterator[Proc
         yield ProcessGroup()
         return
     from lightning.fabric import Fabric
+    from lightning.fabric.plugins.environments import LightningEnvironment
+    from lightning.fabric.strategies import DDPStrategy
 
-    kind = choose_device(device).type
+    # A batch script has SLURM's variables too, but only srun starts the other tasks.
+    started = "LOCAL_WORLD_SIZE" in os.environ or int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1
+    if nodes > 1 and not started:
+        raise InputError("`nodes=`: start the command with srun or torchrun")
+    kind = find_device(device).type
     available = torch.cuda.device_count() if kind == "cuda" else os.cpu_count() or 1
     if ":" in device or devices > available:
         raise InputError(f"`devices=`: this machine has {available}, and `device=` cannot name one")
     # Threads that spin while they wait are ruinous when there are more of them than cores.
     torch.set_num_threads(max(1, numba.config.NUMBA_NUM_THREADS // devices))
     try:
-        fabric = Fabric(accelerator=kind, strategy="ddp", devices=devices, num_nodes=nodes)
+        strategy, alone = DDPStrategy(timeout=LONGEST_WAIT), LightningEnvironment()
+        fabric = Fabric(
+            accelerator=kind, strategy=strategy, devices=devices, num_nodes=nodes,
+            plugins=None if started else alone,
+        )  # fmt: skip
         fabric.launch()
     except ValueError as error:
         raise InputError(f"`devices=`: {error}") from None

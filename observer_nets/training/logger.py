@@ -39,6 +39,10 @@ class Logger:
         if self.folder:
             self._writer.add_scalar(tag, value, step)
 
+    def text(self, tag: str, text: str, step: int) -> None:
+        if self.folder:
+            self._writer.add_text(tag, text, step)
+
     def picture(self, tag: str, planes: Tensor) -> None:
         if self.folder:
             self._writer.add_image(tag, tiled(planes), 0, dataformats="HWC")

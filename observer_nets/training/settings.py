@@ -54,7 +54,7 @@ class CnnSettings(Settings):
     max_depth: Annotated[Count, Field(le=200)]
     learning_rate: Positive
     validation_images: SEVERAL
-    bank: Annotated[Whole, Field(ge=0)]
+    bank: Annotated[Whole, Field(ge=0)] | None  # None: as the memory allows when training starts
     bank_parts: Annotated[Count, Field(le=100)]
     bfloat16: bool
 

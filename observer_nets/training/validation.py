@@ -1,6 +1,7 @@
 """The validation images, on which every choice is made."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from data_gen import Cases, Task
 from data_gen.moments import GIBIBYTE_OF_PIXELS
 from data_gen.task import block_size
 from observer_nets import roc
+from observer_nets.devices import room
 from observer_nets.observers import Observer
 from observer_nets.observers.network import cross_entropy
 
@@ -34,21 +36,23 @@ class ValidationResult:
 
 
 class ValidationSet:
-    """Validation images. A gibibyte of them is kept, and the rest are drawn at each use."""
+    """Validation images. Up to a gibibyte of them is kept, and the rest are drawn at each use.
+    They are scored at most `batch` at a time."""
 
-    def __init__(self, task: Task, count: int, seed: int) -> None:
+    def __init__(self, task: Task, count: int, seed: int, batch: int | None = None) -> None:
         self.task, self.count, self.seed = task, count, seed
-        self._kept = min(count, max(1, GIBIBYTE_OF_PIXELS // math.prod(task.size)))
+        pixels = min(GIBIBYTE_OF_PIXELS, room(task.device) // 32)
+        self._kept = min(count, max(1, pixels // math.prod(task.size)))
+        self._batch = max(1, min(block_size(task.size, task.device) // 2, batch or count))
 
     @functools.cached_property
     def _cases(self) -> Cases:
         return self.task.sample(self._kept, self.seed, "validation")
 
     def __iter__(self) -> Iterator[Cases]:
-        batch = max(1, block_size(self.task.size, self.task.device) // 2)
-        yield from map(Cases, *(part.split(batch) for part in self._cases))
-        if self._kept < self.count:
-            yield from self.task.batches(self.count, self.seed, "validation", start=self._kept)
+        rest = self.task.batches(self.count, self.seed, "validation", start=self._kept)
+        for cases in itertools.chain([self._cases], rest if self._kept < self.count else ()):
+            yield from map(Cases, *(part.split(self._batch) for part in cases))
 
     def rate(self, observer: Observer) -> roc.Ratings:
         return roc.Ratings.from_scores(*(each.numpy() for each in self._scores(observer, 1.0)))

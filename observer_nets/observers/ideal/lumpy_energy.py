@@ -1,17 +1,18 @@
 """The negative log-likelihood U of a set of lumps, and its gradient, as compiled kernels."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-from data_gen.kernels.fast_math import LN2, f32, log2
+from data_gen.kernels.fast_math import LN2, cached, f32, log2
 from data_gen.kernels.simd import WIDTH, add_scaled, dot, load, store, zeros
 
 # Nothing here allocates, and counting references to shared tables would make threads contend.
 _OPTIONS: Any = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 inlined: Any = numba.njit(forceinline=True, **_OPTIONS)
-compiled: Any = numba.njit(nogil=True, cache=True, **_OPTIONS)
+compiled: Any = functools.partial(cached, nogil=True, **_OPTIONS)
 
 ROWS_AT_ONCE = 4
 

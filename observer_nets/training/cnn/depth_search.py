@@ -55,6 +55,7 @@ class DepthSearch:
             name = f"depth {kept.network.depth} continued"
             self._fit(name, self.family.resume(kept.stage), int(self._images_left()), kept, True)
         best = _best(self.outcomes)
+        self.trainer.show(best.result)
         best.network.low_precision = False
         best.network.record = {
             "stages": self._records,
@@ -107,6 +108,7 @@ class DepthSearch:
                 "fall_se": error,
             }
         )
+        self.logger.text("cnn/stages", outcome.name, self.trainer.images_drawn)
         self.logger.note(
             f"CNN {outcome.name}: {outcome.images_seen:,} images, validation cross-entropy "
             f"{outcome.result.cross_entropy:.4f}, ALROC {outcome.result.area:.3f}"

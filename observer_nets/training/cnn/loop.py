@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from observer_nets.training.validation import DIVERGED, ValidationResult, Valida
 POINTS_A_CURVE = 4  # validations during one fit, each on this share of the validation images:
 INTERIM_SHARE = 0.1
 STEPS_A_REPORT = 50
+# A CUDA graph's first steps run plainly, as they must, and Adam warns of that.
+warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
 class Objective(nn.Module):
@@ -81,7 +84,10 @@ class Trainer:
             context.logger,
         )
         settings, self._group = context.settings.cnn, context.group
-        self.validation = ValidationSet(context.task, settings.validation_images, self.seed)
+        # Without gradients, four batches take about the memory of one training step.
+        self.validation = ValidationSet(
+            context.task, settings.validation_images, self.seed, 4 * settings.batch
+        )
         self._share = math.ceil(settings.batch / self._group.size)
         self.batch, self.images_drawn, self._fits = self._share * self._group.size, 0, 0
         self.fabric = self._group.fabric(task.device)
@@ -104,7 +110,7 @@ class Trainer:
 
         learn, rates = self._learn(stage), stage.rates()
         steps, recovery = max(1, round(images / self.batch)), Recovery(**state.get("recovery", {}))
-        validate_every = min(math.ceil(steps / POINTS_A_CURVE), 1000 + steps // 100)
+        validate_every = min(math.ceil(steps / POINTS_A_CURVE), 500 + steps // 100)
         recent = state.get("recent", torch.zeros(())).to(self.task.device)
         for multi_signal, last in ((True, int(stage.multi_signal * steps)), (False, steps)):
             step = self._step(functools.partial(self._draw, stage, multi_signal), learn)
@@ -118,11 +124,11 @@ class Trainer:
                     self._report(stage, name, recent / (1 + (done - 1) % STEPS_A_REPORT), recovery)
                     recent.zero_()
                 if done % validate_every == 0 and done < steps:
-                    self._validate(network, name, INTERIM_SHARE)
+                    self.show(self.validate(network, INTERIM_SHARE))
                 if checkpointer.is_due:
                     position = {"steps": done, "recent": recent, "recovery": vars(recovery)}
                     checkpointer.save(key, position | stage.state_dict())
-        result = self._validate(network, name, 1.0)
+        result = self.show(self.validate(network))
         checkpointer.save(key, {"steps": done, **stage.state_dict(), **vars(result)})
         return result
 
@@ -173,15 +179,15 @@ class Trainer:
         if recovery.undoes(loss, self.task.location_count + 1, stage.optimisers):
             self.logger.note(f"CNN {name} diverged: going back, at half the learning rate")
         else:
-            self._log(name, "training cross-entropy", loss)
+            self._log("training cross-entropy", loss)
 
-    def _validate(self, network: Network, name: str, share: float) -> ValidationResult:
-        result = self.validate(network, share)
-        self._log(name, "validation cross-entropy", result.cross_entropy)
-        self._log(name, "validation ALROC", result.area)
+    def show(self, result: ValidationResult) -> ValidationResult:
+        """Add a result to the curves, on which all stages follow one another."""
+        self._log("validation cross-entropy", result.cross_entropy)
+        self._log("validation ALROC", result.area)
         return result
 
-    def _log(self, name: str, figure: str, value: float) -> None:
+    def _log(self, figure: str, value: float) -> None:
         if not math.isfinite(value):
             raise FloatingPointError(DIVERGED)
-        self.logger.scalar(f"cnn {figure}/{name}", value, self.images_drawn)
+        self.logger.scalar(f"cnn/{figure}", value, self.images_drawn)

@@ -6,13 +6,15 @@ import torch
 
 from data_gen import InputError, SimulatedTask, Stream, Task
 from data_gen.backgrounds.bank import Bank
-from observer_nets.devices import require_memory
+from observer_nets.devices import require_memory, room
 from observer_nets.observers import Observer, TorchvisionNetwork
 from observer_nets.training.cnn.depth_search import DepthSearch
 from observer_nets.training.cnn.families import FAMILIES, TorchvisionFamily
 from observer_nets.training.cnn.loop import Trainer
 from observer_nets.training.context import Context, Method
 from observer_nets.training.settings import TrainingSettings
+
+MAX_BANK = 200_000
 
 
 class Cnn(Method):
@@ -21,14 +23,14 @@ class Cnn(Method):
 
     def check(self, task: Task, settings: TrainingSettings) -> None:
         cnn, pixels = settings.cnn, math.prod(task.size)
-        if cnn.bank and not isinstance(task, SimulatedTask):
+        if cnn.bank != 0 and not isinstance(task, SimulatedTask):
             raise InputError("cnn.bank is for simulated tasks")
-        if cnn.bank and cnn.bank_parts > 1 and not task.background.thinned(2):  # type: ignore[attr-defined]
+        if cnn.bank != 0 and cnn.bank_parts > 1 and not task.background.thinned(2):  # type: ignore[attr-defined]
             raise InputError("cnn.bank_parts: this background cannot be split into parts")
         if cnn.validation_images < 2 * (task.location_count + 1):
             raise InputError("cnn.validation_images: needs at least two images of each class")
         require_memory("cnn.batch", 4 * cnn.batch * pixels, task.device)
-        require_memory("cnn.bank", cnn.bank * pixels, task.device)
+        require_memory("cnn.bank", (cnn.bank or 0) * pixels, task.device)
         if cnn.family not in FAMILIES:
             _check_classifier(cnn.family, task)
 
@@ -40,12 +42,15 @@ class Cnn(Method):
 def training_task(context: Context) -> Task:
     """The task, on a bank of its backgrounds if the settings ask for one."""
     cnn, task, logger = context.settings.cnn, context.task, context.logger
-    if not (cnn.bank and isinstance(task, SimulatedTask)):
+    if cnn.bank == 0 or not isinstance(task, SimulatedTask):
         return task
-    logger.begin("Bank of backgrounds", cnn.bank)
+    # Up to a quarter of the memory, in powers of two, so that a few bytes do not change the run.
+    fitting = 2 ** room(task.device).bit_length() // (32 * math.prod(task.size))
+    count = cnn.bank or max(1, min(fitting, MAX_BANK))
+    logger.begin("Bank of backgrounds", count)
     stream = Stream(context.seed, "bank", device=task.device)
     with torch.no_grad():
-        bank = Bank(task.background, task.grid, cnn.bank, cnn.bank_parts, stream, logger.advance)
+        bank = Bank(task.background, task.grid, count, cnn.bank_parts, stream, logger.advance)
     return task.with_background(bank)
 
 
