@@ -2,17 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test install benchmark
+.PHONY: run test lint pytest install benchmark
 
 run: $(INSTALLED)
 	$(BIN)/python train.py --task clb
 	$(BIN)/python evaluate.py runs/clb
 
 test: $(INSTALLED)
+	$(MAKE) --jobs 2 lint pytest
+
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+pytest: $(INSTALLED)
 	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4
 
 benchmark: $(INSTALLED)

@@ -177,7 +177,9 @@ class MomentEstimator:
             (x.mean - samples[0].mean) ** 2 / (a + b) + ((a - b) / (a + b)) ** 2
             for x, b in zip(samples[1:], others, strict=True)
         )
-        return np.array([centroid(change) for change in changes])
+        # Processing may mirror a simulated signal into its padding.
+        only_peak = isinstance(self.task, SimulatedTask)
+        return np.array([centroid(change, only_peak) for change in changes])
 
     @functools.cached_property
     def footprints(self) -> Tensor:
@@ -253,17 +255,39 @@ class MomentEstimator:
             return 0.0, self.shrunk(0)
         least = max(MIN_TO_VALIDATE[0], MIN_TO_VALIDATE[1] * math.prod(self.task.size))
         if self.task.finite and len(self.sample(0, None)) < least:
-            return 1.0, self.shrunk(1, None)
-        best, absent = (-math.inf, 1.0), self.sample(0, "validation")
+            return 1.0, self._borne_out(self.shrunk(1, None), None)[0]
+        absent, best = self.sample(0, "validation"), None
         for shrinkage in SHRINKAGES:
-            statistics = self.shrunk(shrinkage)
-            templates = statistics.hotelling()[0].flatten(1)
-            shifts = (templates * statistics.signals.flatten(1)).sum(1)
-            snr = (shifts / absent.variances(templates).sqrt()).nan_to_num().mean().item()
-            if snr < best[0]:
+            _, templates, shifts = self._borne_out(self.shrunk(shrinkage), "train")
+            outputs = absent.outputs(templates)
+            snr = (shifts / outputs.std(0)).nan_to_num().mean().item()
+            if best and snr < best[0]:
                 break  # less shrinkage would be worse still, and slower to solve
-            best = snr, shrinkage
-        return best[1], self.shrunk(best[1], None)
+            alike = torch.cosine_similarity(outputs, best[2], 0).square().mean() if best else 1
+            luck = math.sqrt(max(0, 1 - alike) * absent.design_effect / outputs.numel())
+            if not best or snr > best[0] * (1 + luck):
+                best = snr, shrinkage, outputs
+        assert best
+        return best[1], self._borne_out(self.shrunk(best[1], None), None)[0]
+
+    def _borne_out(
+        self, statistics: ClassStatistics, split: Split | None
+    ) -> tuple[ClassStatistics, Tensor, Tensor]:
+        """The statistics with no more signal than the images show, their flat templates, and the
+        shifts of those. A fitted shape can claim much where the images have no noise and no signal
+        either, as after upsampling."""
+        templates = statistics.hotelling()[0].flatten(1)
+        claimed = (templates * statistics.signals.flatten(1)).sum(1)
+        if self.source != "images":
+            return statistics, templates, claimed
+        absent, *present = (self.sample(j, split) for j in range(len(templates) + 1))
+        seen = (templates * torch.stack([x.mean - absent.mean for x in present]).flatten(1)).sum(1)
+        shares = torch.tensor([1 / len(absent) + 1 / len(x) for x in present]).to(claimed)
+        errors = (absent.variances(templates) * absent.design_effect * shares).sqrt()
+        shifts = torch.where(claimed > seen + 2 * errors, seen.maximum(errors), claimed)
+        factors = (shifts / claimed).nan_to_num(1).view(-1, *[1] * len(self.task.size))
+        signals = factors * statistics.signals
+        return dataclasses.replace(statistics, signals=signals), templates, shifts
 
 
 def mean_differences(task: Task, samples: Sequence[Sample]) -> Iterator[MeanDifference]:

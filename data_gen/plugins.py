@@ -65,13 +65,15 @@ def call_user(
 
     A module runs in evaluation mode, or dropout and batch statistics would make one image's result
     depend on chance and on the others. One that cannot take [N, H, W] is given [N, 1, H, W].
+    torch's own layers get that first, since some would take the rows for channels.
     """
-    modules = function.modules() if isinstance(function, nn.Module) else ()
+    modules = [*function.modules()] if isinstance(function, nn.Module) else []
     training = [module for module in modules if module.training]
     first, *rest = images
     attempts = [first]
     if isinstance(first, Tensor) and first.ndim > 1:
-        attempts.append(first[:, None])
+        torchs = modules and all(type(x).__module__.startswith("torch.nn.") for x in modules)
+        attempts.insert(0 if torchs else 1, first[:, None])
     errors: list[Exception] = []
     for module in training:
         module.training = False

@@ -78,8 +78,12 @@ class Sample(Covariance):
 
     def variances(self, templates: Tensor) -> Tensor:
         """The variance of the output of each flat template."""
+        return self.outputs(templates).var(0)
+
+    def outputs(self, templates: Tensor) -> Tensor:
+        """The output of each flat template for each image, less its mean."""
         outputs = (batch.flatten(1) @ templates.float().T for batch in self._deviations())
-        return torch.cat(list(outputs)).double().var(0)
+        return torch.cat(list(outputs)).double()
 
     @functools.cached_property
     def _matrix(self) -> Tensor:

@@ -203,9 +203,16 @@ def _orthonormal(rows: Tensor) -> Tensor:
     return basis[sizes > 1e-6]
 
 
-def centroid(energy: Tensor) -> Centre:
-    """The centre of the pixels that have more than a quarter of the largest energy."""
-    weights = (energy - energy.max() / 4).clamp(min=0).flatten().cpu().double() + 1e-300
+def centroid(energy: Tensor, only_peak: bool = False) -> Centre:
+    """The centre of the pixels that have more than a quarter of the largest energy, or only of
+    those that are joined to the largest."""
+    weights = (energy - energy.max() / 4).clamp(min=0).cpu().double()
+    if only_peak:
+        from scipy.ndimage import label  # slow to import, and seldom needed
+
+        parts = torch.from_numpy(label(weights.numpy())[0])
+        weights = weights * (parts == parts.flatten()[weights.argmax()])
+    weights = weights.flatten() + 1e-300
     coordinates = offsets(energy.shape, [0] * energy.ndim).flatten(1)
     return tuple((coordinates @ weights / weights.sum()).tolist())
 

@@ -24,7 +24,7 @@ from data_gen.io.source import FileSource
 from data_gen.settings import Count, Number, Settings, section
 from data_gen.signals import Signal, SignalModel
 from data_gen.streams import Stream
-from data_gen.task import Cases, CaseSet, Moments, Split, Task
+from data_gen.task import Cases, CaseSet, Moments, Split, Task, block_size
 
 SECTIONS = {"background": Background, "signal": SignalModel, "noise": Noise}
 MAX_SIGNAL_PIXELS = 2**27  # one float64 image a location then takes a gibibyte
@@ -112,11 +112,14 @@ class SimulatedTask(Task):
         self.background = (
             settings.background.on(self.grid) if ours else UserBackground(settings.background)
         )
+        kinds = getattr(settings.background, "kind", ""), self.noise.kind
         self._kept: dict[str, Any] = {}
         self.gaussian = self.background.gaussian and self.noise.gaussian and not settings.processing
         with torch.no_grad():
             self._check_counts()
             self._check_range()
+            if not (ours and "function" not in kinds) or settings.processing:
+                self._check_seeds()
             self.keeps_moments = bool(self.chain.moments(self.grid.constant(0), Sum()))
             self.size = super().size if settings.processing else settings.size
         self.locations = np.array(settings.locations) if self.size == settings.size else None
@@ -259,6 +262,24 @@ class SimulatedTask(Task):
                 f"noise.kind: {self.noise.kind} noise needs a mean that is never negative, but "
                 f"background plus signal can fall to {lowest:.4g}"
             )
+
+    def _check_seeds(self) -> None:
+        """A user's function that sets its own seed gives training and test the same numbers."""
+        count = min(16, 2 * block_size(self.grid.size, torch.device("cpu")))
+
+        def checked(name: str, draw: Callable[[Stream], Tensor]) -> Tensor:
+            a, b = (draw(Stream("probe", n, device=self.device)) for n in range(2))
+            if a.equal(b) and (a - a[0]).std() > 1e-3 * a.std():
+                raise InputError(
+                    f"{name}: it repeats its random numbers, so training and test would overlap. "
+                    "Draw from the generator or stream that it is given, and set no seed"
+                )
+            return a[[0] * count]
+
+        alike = checked("background", functools.partial(self.background.sample, self.grid, count))
+        for stage in self.chain[1:]:
+            name = "noise" if isinstance(stage, NoiseStage) else "processing"
+            alike = checked(name, lambda stream: stage(alike.clone(), stream))  # noqa: B023
 
     def _check_range(self) -> None:
         """Refuse what float32 would get wrong. Drawing once also finds any fault in a user's file

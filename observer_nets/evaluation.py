@@ -15,6 +15,7 @@ from data_gen.errors import InputError, require
 from data_gen.imaging.noise.estimated import EstimatedNoise
 from data_gen.io.dataset import Dataset
 from data_gen.io.grouping import with_drift
+from data_gen.io.similarity import overlap
 from data_gen.pictures import grey, tiled
 from data_gen.task import CaseSet
 from observer_nets import roc
@@ -166,11 +167,12 @@ def _held_out(name: str, observer: Scorer, task: Task | None) -> HeldOut | None:
         same = held and (task is None or getattr(task, "digest", None) == held.digest)
         if held and same and part is observer and held.scores is not None:
             return held
-        checksums = getattr(task, "checksums", ())
-        if held and task and (same or np.isin(held.learned_from, checksums).any()):
+        marks = getattr(task, "marks", None)
+        if held and task and (same or (marks is not None and overlap(held.learned_from, marks))):
             raise InputError(
-                f"{name} was fitted on some of these images, and would look better on them than it "
-                "is. Test it on new images, or fit it to these, which holds each one out in turn"
+                f"{name} was fitted on some of these images, or on versions of them, and would "
+                "look better than it is. Test it on new images, or fit it to these, which holds "
+                "each one out in turn"
             )
     return None
 

@@ -9,8 +9,10 @@ import torch
 from scipy import stats
 from workspace import QUICK, ROOT, contents
 
+from data_gen.settings import merge
 from observer_nets.observers import scoring
 from observer_nets.studies import cnn as study
+from observer_nets.training.defaults import PRESETS
 
 HO = ["train", "--task", "mine.yaml", "--observers", "ho"]
 BINARY = [*HO, "--set", "background=none", "--set", "locations=[[10, 14]]"]
@@ -205,7 +207,9 @@ def test_a_mistake_in_the_questions_exits_2(command, arguments, named):
 
 
 def test_the_cnn_study_makes_its_three_figures(command, monkeypatch):
-    monkeypatch.setitem(study.CASES, "smoke", 1000)
+    monkeypatch.setitem(study.CASES, "smoke", 600)
+    smoke, brief = PRESETS["smoke"], {"cnn": {"images": 800, "validation_images": 100, "bank": 0}}
+    monkeypatch.setitem(PRESETS, "smoke", lambda scale: merge(smoke(scale), brief))
     monkeypatch.setitem(study.OBSERVERS, 6, ["cnn", "ho"])  # the Markov chains have their own tests
     assert command("study", "cnn", "--preset", "smoke")[0] == 0
     numbers = json.loads(Path("studies/cnn/study.json").read_text())

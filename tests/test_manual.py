@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from workspace import ROOT
 
+from data_gen.settings import merge
 from observer_nets import cli
 from observer_nets.training.defaults import PRESETS
 
@@ -16,6 +17,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```", re.M | re.S)
 OURS = re.compile(r"(?:srun )?(?:observer-nets (\w+)|python (train|evaluate)\.py)(.*)")
 NUMBER = r"-?\d+\.\d+"
+
+
+def briefly(scale):
+    return merge(PRESETS["smoke"](scale), {"cnn": {"images": 600, "validation_images": 100}})
 
 
 def commands(block):
@@ -62,7 +67,7 @@ def run(arguments, capsys):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_does_what_it_says(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(PRESETS, "default", PRESETS["smoke"])
+    monkeypatch.setitem(PRESETS, "default", briefly)
     monkeypatch.setattr("observer_nets.analysis.settings.DEFAULT_CASES", 200)
     phantom = Path(os.environ.get("OBSERVER_NETS_REFERENCE_DATA", "/none"), "lcd_ct/small_dataset")
     Path("small_dataset").symlink_to(phantom)

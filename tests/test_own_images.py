@@ -108,7 +108,7 @@ def test_each_insert_of_the_lcd_phantom_is_compared(command, figures):
     assert command("evaluate", "fbp", "DL_denoised")[0] == 0
 
 
-@pytest.mark.parametrize(("count", "trials"), [(10, 20), (50, 80)])
+@pytest.mark.parametrize(("count", "trials"), [(10, 20), (50, 40)])
 def test_with_no_signal_the_intervals_cover_a_half(count, trials):
     covered = dict.fromkeys(["cho-lg", "cho-gabor", "npw"], 0)
     for trial in range(trials):

@@ -24,7 +24,8 @@ sys.modules["triton"] = None
 import observer_nets
 from observer_nets.cli import main
 assert observer_nets.__file__.startswith({str(site)!r})
-quick = ["--preset", "smoke", "--set", "cnn.bfloat16=false", "--observers", "ho,cnn"]
+quick = ["--preset", "smoke", "--set", "cnn.bfloat16=false", "--set", "cnn.images=400"]
+quick += ["--observers", "ho,cnn"]
 sys.exit(main(["train", "--task", "lumpy", *quick]) or main(["evaluate", "--cases", "40"]))
 """
     environment = os.environ | {"PYTHONPATH": str(site), "PATH": ""}

@@ -1,5 +1,6 @@
 """The Python interface, in memory, with the user's own tasks, stages and observers."""
 
+import dataclasses
 import json
 import pickle
 import sys
@@ -17,6 +18,7 @@ from workspace import QUICK, contents
 import data_gen
 import observer_nets as on
 from data_gen import InputError
+from data_gen.moments import MomentEstimator
 from observer_nets.training.settings import JcqoSettings
 
 SIGNAL = gaussian(np.arange(16), np.arange(16), (8, 8), (1.5, 1.5))
@@ -296,3 +298,62 @@ def test_bad_input_raises_our_own_error(call, named):
     with pytest.raises(InputError) as raised:
         call()
     assert named in str(raised.value) and "Input should" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "change", [np.float16, lambda x: x / 2, lambda x: x + np.roll(x, 1, 1) / 4]
+)
+def test_versions_of_the_training_images_are_no_test(change):
+    absent, present, *fresh = np.random.default_rng(0).normal(size=(4, 60, 16, 16))
+    observer = on.fit("cho-dog", absent=absent, present=present)
+    assert on.evaluate(observer, absent=fresh[0], present=fresh[1])["cho-dog"].auc.ci[0] < 0.5
+    with pytest.raises(data_gen.InputError, match="versions of them"):
+        on.evaluate(observer, absent=change(absent), present=change(present))
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"noise": lambda images, _: images + np.random.default_rng(0).normal(size=images.shape)},
+        {"background": lambda count, size, _: np.random.default_rng(0).random((count, *size))},
+        {"processing": [lambda x: x + torch.rand(x.shape, generator=torch.manual_seed(0))]},
+    ],
+    ids=min,
+)
+def test_a_function_with_its_own_seed_is_refused(part):
+    with pytest.raises(data_gen.InputError, match=f"{min(part)}: it repeats its random numbers"):
+        data_gen.load_task("ct", part)
+
+
+@pytest.mark.parametrize(
+    ("step", "centre"),
+    [(torch.nn.Upsample(scale_factor=2), 8.5), (torch.nn.ReflectionPad2d(3), 7)],
+    ids=["upsampled", "padded"],
+)
+def test_a_signal_is_followed_through_a_step_that_changes_the_size(step, centre):
+    changes = {"size": 16, "locations": [[4, 4]], "signal.width": 1.5, "processing": [step]}
+    task = data_gen.load_task("bke", changes | {"imaging.width": 0, "ho.samples": 200})
+    assert task.size[0] == task.size[1] > 16
+    np.testing.assert_allclose(MomentEstimator(task, samples=200).locations, centre, atol=0.3)
+
+
+def test_a_users_channels_cannot_change_the_signal_or_be_empty():
+    class Cut(on.LinearMethod):
+        def channels(self, site):
+            return [site.signal.clamp_(0, self.limit).numpy()]
+
+    cut, alone = Cut(), on.assess("ct", ["npw"], cases=200)["npw"].auc
+    cut.limit = 0.1
+    assert on.assess("ct", {"cut": cut, "npw": "npw"}, cases=200)["npw"].auc == alone
+    cut.limit = 0
+    with pytest.raises(data_gen.InputError, match="only zeros"):
+        on.fit(cut, "ct")
+
+
+def test_ratings_are_saved_where_only_one_observer_has_groups(tmp_path):
+    (system,) = (result := on.assess("ct", ["npw", "ho"], cases=200)).systems
+    ratings = system.observers["ho"].ratings
+    ratings[0] = dataclasses.replace(ratings[0], group=np.arange(200) // 10)
+    result.save(tmp_path, report=False)
+    again = on.evaluate(tmp_path / "ratings.csv")
+    assert again["npw"].auc.se == pytest.approx(result["npw"].auc.se, rel=0.01)

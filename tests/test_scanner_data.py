@@ -174,6 +174,60 @@ def test_an_offset_or_shading_is_not_the_signal(extra, named):
         assert area.value == pytest.approx(areas(clean)[name].value, abs=0.02)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_offset_that_a_broad_signal_could_explain_is_not_taken_for_one(seed):
+    absent, present = scans(Scanner("ct"), (100, 100), seed)
+    offset = 0.8 * absent.mean((1, 2)).std()
+    assert_near(assess(absent, present + offset, ["cho-lg"]), 0.5, 2)
+
+
+@pytest.mark.parametrize("kind", ["level", "gain"])
+def test_a_drift_along_the_scan_gives_the_figure_without_it(kind):
+    absent, present = scans(Scanner("ct", 0.3, detectability=2), (100, 91))
+    phantom = 30 * ndimage.gaussian_filter(1.0 * (AXIS[:, None] + AXIS / 3 > 32), 1)
+    absent, present, pattern = absent + phantom, present + phantom, 0.05 * phantom
+    pattern = pattern if kind == "gain" else 0.2
+    rise, fall = (np.linspace(x, -x, n)[:, None, None] for x, n in ((-1, 100), (1, 91)))
+    clean, result = (
+        assess(absent, present),
+        assess(absent + rise * pattern, present + fall * pattern),
+    )
+    assert "drifts" in notes(result) and "drifts" not in notes(clean)
+    for name, area in areas(result).items():
+        assert area.value == pytest.approx(areas(clean)[name].value, abs=0.02)
+
+
+def test_anatomy_that_changes_along_the_scan_is_no_drift():
+    anatomy = ndimage.gaussian_filter(noise(150, 1), (0, 4, 4, 4))
+    absent, present = noise(150) + anatomy / anatomy.std()
+    assert "drifts" not in " ".join(load_task({"absent": absent, "present": present}).notes)
+
+
+def test_a_sharp_edge_that_moves_between_the_scans_is_not_the_signal():
+    absent, present = scans(Scanner("ct", detectability=2), (80, 80))
+    edges = [100 * stats.norm.cdf((AXIS + AXIS[:, None] / 9 - at) / 0.6) for at in (4, 4.3)]
+    clean, result = assess(absent, present), assess(absent + edges[0], present + edges[1])
+    for name, area in areas(result).items():
+        assert area.value == pytest.approx(areas(clean)[name].value, abs=0.03)
+
+
+def test_declared_patients_stay_as_many_groups_whatever_their_levels():
+    patients = np.repeat(range(8), 20)
+    for seed in range(12):
+        levels = np.random.default_rng(seed).normal(size=8)[patients, None, None]
+        absent, present = levels + scans(Scanner("ct"), (160, 160), seed)
+        given = {"absent": absent, "present": present, "groups": np.tile(patients, 2)}
+        assert min(load_task(given).independent()) >= 5
+
+
+def test_upsampling_changes_little_for_the_ho():
+    absent, present = noise(500)[..., 8:24, 8:24]
+    present += blob(1.6)[8:24, 8:24]
+    plain = assess(absent, present, ["ho"])
+    result = assess(*(x.repeat(2, 1).repeat(2, 2) for x in (absent, present)), ["ho"])
+    assert result["ho"].auc.value == pytest.approx(plain["ho"].auc.value, abs=0.02)
+
+
 def test_an_offset_alone_gives_chance_unless_it_is_said_to_be_the_signal():
     absent, present = noise()
     assert_near(assess(absent, present + 0.05), 0.5)

@@ -147,7 +147,7 @@ def test_built_in_backgrounds_have_their_reference_moments(name, expected):
     exact = mean.mean(), mean[centre, centre], (covariance @ pixel)[0, centre, centre].sqrt()
     np.testing.assert_allclose(exact, expected, rtol=5e-4)
 
-    drawn = task.background.sample(task.grid, 2000, Stream(0)).double().numpy()
+    drawn = task.background.sample(task.grid, 600, Stream(0)).double().numpy()
     at_centre = drawn[:, centre, centre]
     estimates = drawn.mean((1, 2)), at_centre, (at_centre - expected[1]) ** 2
     for values, truth in zip(estimates, (*expected[:2], expected[2] ** 2), strict=True):

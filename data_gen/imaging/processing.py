@@ -32,5 +32,7 @@ class Processing(Stage):
         self.function = function
 
     def forward(self, images: Tensor, stream: Stream) -> Tensor:
+        weights = self.function.parameters() if isinstance(self.function, nn.Module) else iter(())
+        images = images.to(next(weights, images).dtype)
         arguments = (images, stream) if isinstance(self.function, Stage) else (images,)
         return self._settings.call(arguments, stream, len(images), function=self.function)

@@ -15,17 +15,19 @@ from torch import Tensor
 from data_gen.axes import offsets
 from data_gen.errors import InputError
 from data_gen.frames import Centre
+from data_gen.io.calibration import CURVED, OFFSET, Kinds, changes_of, edges_of, shadings
 from data_gen.io.dataset import Dataset
 from data_gen.io.image_set import Selection
 from data_gen.moments import mean_differences
 from data_gen.samples import Sample
-from data_gen.shapes import monomials
-from data_gen.signal_estimates import Fit, MeanDifference, centroid
+from data_gen.signal_estimates import PENALTY, Fit, MeanDifference, centroid
 
 FALSE_ALARM = 2e-3  # for each kind of calibration
 CLEAR = 16.0  # in χ²: four standard errors
 MATTERS = 0.05  # as a share of the signal's SNR²
 STRUCTURE = 16.0  # times the difference's energy, for the mean image to count as a phantom's
+MISLEADS = 2.5  # standard errors, by which a calibration may change the signal's fitted χ²
+MAX_EDGE_VALUES = 2**22  # the pixels of edges, times those of the region
 REMEDY = "or add `whole_image=` if all of it is signal"
 
 
@@ -43,8 +45,7 @@ def remove_confounds(dataset: Dataset, corner: Sequence[int], slices: np.ndarray
     differences = list(mean_differences(dataset, samples))
     mean = torch.stack([len(each) * each.mean for each in samples]).sum(0) / len(truth)
     examined = [
-        _Location(dataset, j, differences[j], _calibrations(differences[j], mean), corner)
-        for j in locations
+        _Location(dataset, j, differences[j], mean, samples[0].mean, corner) for j in locations
     ]
     if (given := dataset.known_signals) is not None and any(
         x.contradicts(given[x.index]) for x in examined
@@ -65,11 +66,13 @@ class _Location:
         dataset: Dataset,
         index: int,
         difference: MeanDifference,
-        calibrations: list[tuple[str, Tensor]],
+        mean: Tensor,
+        absent_mean: Tensor,
         corner: Sequence[int],
     ) -> None:
         self.dataset, self.index, self.difference = dataset, index, difference
-        self._calibrations, self._corner = calibrations, corner
+        self._calibrations, self._corner = _calibrations(difference, mean), corner
+        self._absent_mean = absent_mean
         self.centre: Centre = tuple(dataset.locations[index].tolist())
 
     def contradicts(self, signal: Tensor) -> bool:
@@ -104,9 +107,9 @@ class _Location:
             and self._confirms(peak.template, fit.image + correction)
         ):
             self._refuse(peak.centre)
-        curved = dict(self._calibrations)["curved shading"]
+        curved = self._calibrations[CURVED]
         if (
-            "curved shading" in names
+            CURVED in names
             and energy < CLEAR
             and rest.less(correction).explained(curved) + 3 * CLEAR < rest.explained(curved)
         ):
@@ -125,29 +128,56 @@ class _Location:
     def _calibrated(
         self, difference: MeanDifference, centre: Centre | None
     ) -> tuple[list[str], Tensor]:
-        """The kinds of calibration that are clear, one by one, beside any signal at a centre."""
+        """The kinds of calibration to allow for, one by one, beside any signal at a centre.
 
-        def evidence(beside: Tensor) -> float:
-            signal = difference.fit(centre, beside).evidence if centre else 0
-            return difference.explained(beside) + max(0, signal)
+        One counts if it is clear. So does one that explains the images as well as a broad signal
+        would, where that signal would change the answer. Each is judged beside an offset, which
+        comes with any of them.
+        """
 
-        names: list[str] = []
-        beside, left = difference.raw[None][:0], list(self._calibrations)
-        while left:
-            base = evidence(beside)
-            gains = [
-                evidence(torch.cat([beside, x])) - base - chdtri(len(x), FALSE_ALARM)
-                for _, x in left
-            ]
-            if max(gains) <= 0:
+        def judged(names: list[str]) -> tuple[float, float]:
+            """The χ² that is explained in all, and by the signal alone."""
+            fit = difference.fit(centre, span(names)) if centre else Fit(0 * difference.raw, 0, 0)
+            signal = _energy(difference, fit.image) * (fit.evidence > 0)
+            return difference.explained(span(names)) + max(0, fit.evidence), signal
+
+        def merit(before: tuple[float, float], after: tuple[float, float], name: str) -> float:
+            count, misled = len(kinds[name]), before[1] - after[1] > MISLEADS * math.sqrt(before[1])
+            price = chdtri(count, FALSE_ALARM)
+            return after[0] - before[0] - (min(price, PENALTY * (count - 2)) if misled else price)
+
+        def span(names: list[str]) -> Tensor:
+            return torch.cat([difference.raw[None][:0], *(kinds[name] for name in names)])
+
+        kinds, names = dict(self._calibrations), [OFFSET]
+        plain, base = judged([]), judged(names)
+        of_offset, total = merit(plain, base, OFFSET), min(0, base[0] - plain[0])
+        while left := {name: judged([*names, name]) for name in kinds if name not in names}:
+            gain, name = max((merit(base, after, name), name) for name, after in left.items())
+            if gain <= 0:
                 break
-            name, images = left.pop(int(np.argmax(gains)))
-            names, beside = [*names, name], torch.cat([beside, images])
-        return names, beside
+            names, base, total = [*names, name], left[name], total + gain
+            kinds |= self._edges() if name == "a shift" else {}
+        names = names if total > 0 else [OFFSET] * int(of_offset > 0)
+        return names[int(of_offset <= 0) :], span(names)
+
+    def _edges(self) -> Kinds:
+        """Each pixel of the phantom's sharp edges, if they are few and far from the signal."""
+        if "a shift" not in self._calibrations:
+            return {}
+        mask, size = edges_of(self._absent_mean), self.dataset.size
+        near = offsets(size, self.centre).norm(dim=0) < max(size) / 5
+        if mask[near].any() or not 0 < mask.sum() * mask.numel() <= MAX_EDGE_VALUES:
+            return {}
+        pixels = torch.nn.functional.one_hot(mask.flatten().nonzero()[:, 0], mask.numel())
+        return {"moved edges": pixels.view(-1, *size).double()}
 
     def _follow_signal(self) -> None:
         """Move the centre to a round signal that is clearly off it, unless that is far."""
-        difference, beside = self.difference, torch.cat([x for _, x in self._calibrations])
+        difference, beside = (
+            self.difference,
+            torch.cat([*self._calibrations.values(), *self._edges().values()]),
+        )
         here = difference.fit(self.centre, beside, only_round=True)
         peak = difference.less(difference.less(here.image).part_along(beside)).peak()
         if peak.z > difference.threshold and math.dist(peak.centre, self.centre) > 0.25:
@@ -211,21 +241,16 @@ class _Location:
         return f"[{', '.join(f'{x:g}' for x in np.add(centre, self._corner).round(1))}]"
 
 
-def _calibrations(difference: MeanDifference, mean: Tensor) -> list[tuple[str, Tensor]]:
-    """The ways in which two scans of one object differ, each as the images that span it."""
-    size, noise = mean.shape, difference.noise
-    terms, ends = monomials(offsets(size, [(n - 1) / 2 for n in size]) / max(size), 2)
-    found = [
-        ("an offset", terms[:1]),
-        ("shading", terms[1 : ends[1]]),
-        ("curved shading", terms[ends[1] :]),
-    ]
-    both = noise.coefficients(torch.stack([mean - mean.mean(), difference.raw]))
-    structure, change = (both**2 / noise.power.flatten()).sum(1)
-    if min(size) > 2 and structure > STRUCTURE * change:
-        found += [("a gain", mean[None]), ("a shift", torch.stack(torch.gradient(mean)))]
+def _calibrations(difference: MeanDifference, mean: Tensor) -> Kinds:
+    """The ways in which these two scans may differ."""
+    found, noise = shadings(mean.shape), difference.noise
+    both = noise.coefficients(torch.stack([mean - mean.mean(), difference.raw])) ** 2
+    plain, whitened = (x[0] / x[1] for x in (both.sum(1), (both / noise.power.flatten()).sum(1)))
+    # Whitening can make much of a sharp edge's small shift.
+    if whitened > STRUCTURE or (plain > STRUCTURE and whitened > 1):
+        found |= changes_of(mean)
     if len(noise.directions):
-        found.append(("drift", noise.images(noise.directions[:6] * noise.power.flatten().sqrt())))
+        found["drift"] = noise.images(noise.directions[:6] * noise.power.flatten().sqrt())
     return found
 
 

@@ -29,7 +29,7 @@ class Dataset(Task):
     local = False  # whether the classes are known to differ only near the locations
     unequal_noise = False  # whether their noise differs far from the locations
     signal_mismatch = False  # whether the images contradicted a signal that was given
-    checksums: np.ndarray | None = None
+    marks: np.ndarray | None = None  # for each image, as `similarity.marks` gives them
     origin: str | None = None  # the same for any region of the same files
     digest: str | None = None  # of all that was read
     values: dict[str, Any] | None = None  # its task file

@@ -49,9 +49,13 @@ def find_relations(
     )
     steps = (similarity.step_between(band, labels) for band in features if labels.any())
     step = 0 if keyword == "pairs" else next((s for s in steps if s is not None), None)
-    position = np.where(
-        labels > 0, rows - len(images.stacks[0]) + (OTHER_SCAN if step is None else step), rows
-    )
+    declared = groups_of(count, links.values())
+    shifted = rows - (labels > 0) * len(images.stacks[0])
+    if step is not None and np.isin(declared[labels > 0], declared[labels == 0]).mean() > 0.5:
+        # Declared patients make the classes alike at any small step. Their groups have that.
+        first, second = declared[alike(shifted + (labels > 0) * step)]
+        step = step if (first == second).all() else None
+    position = shifted + (labels > 0) * (OTHER_SCAN if step is None else step)
     if step is not None:
         links["are matched absent/present pairs"] = alike(position)
 
@@ -73,7 +77,9 @@ def find_relations(
     before_blocks = groups_of(count, links.values())
     if reach:
         sequences = labels if step is None else 0 * labels
-        links["are counted in runs of neighbours"] = alike(blocks(position, sequences, profile))
+        links["are counted in runs of neighbours"] = alike(
+            blocks(position, sequences, profile, before_blocks)
+        )
 
     groups = np.arange(count)
     for used, reason in enumerate(links, 1):
@@ -84,16 +90,28 @@ def find_relations(
     return Relations(groups, position, int(gap), effect), notes
 
 
-def blocks(position: np.ndarray, labels: np.ndarray, correlations: np.ndarray) -> np.ndarray:
+def blocks(
+    position: np.ndarray, labels: np.ndarray, correlations: np.ndarray, groups: np.ndarray
+) -> np.ndarray:
     """A number for each run of neighbours in a class, long enough to be nearly independent."""
     lags = np.arange(1, len(correlations) + 1)
     length = math.ceil(2 * (lags @ correlations) / (1 + 2 * correlations.sum()) / BLOCK_BIAS)
-    numbers = np.zeros(len(labels), int)
+    numbers, starts = np.zeros(len(labels), int), _run_starts(position, groups, labels)
     for label in np.unique(labels):
-        ranks = np.unique(position[labels == label], return_inverse=True)[1]
-        count = max(MIN_BLOCKS, (ranks.max() + 1) // max(1, length))
+        ranks = np.unique(starts[labels == label], return_inverse=True)[1]
+        count = max(MIN_BLOCKS, len(np.unique(position[labels == label])) // max(1, length))
         numbers[labels == label] = label * len(labels) + ranks * count // (ranks.max() + 1)
     return numbers
+
+
+def _run_starts(position: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each image's position, or its group's first if that is one unbroken run. A block that cut
+    such a group would be joined to the next, and so on until one was left."""
+    cells = np.unique(2 * groups + (labels > 0), return_inverse=True)[1]
+    first, last = np.full(cells.max() + 1, position.max()), np.full(cells.max() + 1, position.min())
+    np.minimum.at(first, cells, position)
+    np.maximum.at(last, cells, position)
+    return np.where((last - first < np.bincount(cells))[cells], first[cells], position)
 
 
 def with_drift(groups: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -110,7 +128,9 @@ def with_drift(groups: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> np
     correlations = np.array([sum(x[lag:] @ x[:-lag] for x in ranks) for lag in lags]) / len(labels)
     if correlations[:5].mean() * math.sqrt(min(5, len(lags)) * len(labels)) < DRIFT_SDS:
         return groups
-    runs = blocks(np.arange(len(labels)), labels, np.minimum.accumulate(correlations.clip(0)))
+    runs = blocks(
+        np.arange(len(labels)), labels, np.minimum.accumulate(correlations.clip(0)), groups
+    )
     joined = groups_of(len(groups), [alike(groups), alike(runs)])
     return joined if joined.max() + 1 >= MIN_BLOCKS else groups
 

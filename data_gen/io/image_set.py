@@ -44,16 +44,16 @@ class ImageSet:
         self._at_once = max(1, PIXELS_AT_ONCE // math.prod(stacks[0].size))
         self._kept: np.ndarray | None = None
         self._projected = torch.empty(0), torch.empty(0)
+        self._amounts, self._patterns = torch.zeros(len(self), 0), torch.zeros(0, pixels)
         mapped = all(len(stack.parts) == 1 and stack.parts[0].lazy.mapped for stack in stacks)
         keep = not mapped and len(self) * pixels <= PIXELS_KEPT
         kept = np.empty((len(self) * keep, *self.size), np.float32)
 
         spots = np.random.default_rng(0).permutation(pixels - 1)[:SKETCH_PIXELS]
-        spots = np.sort(spots) + np.array([[0], [1]])
+        self._spots = spots = np.sort(spots) + np.array([[0], [1]])
         self.checksums = np.empty(len(self), np.uint64)
         self.sketches = np.empty((len(self), *spots.shape), np.float32)
-        bases = [cosine_basis(n, torch.zeros(()))[:COSINES] for n in self.size]
-        self.cosines = np.empty((len(self), *map(len, bases)), np.float32)
+        self.cosines = np.empty((len(self), *(min(n, COSINES) for n in self.size)), np.float32)
         for rows, chunk in self.chunks():
             images = chunk.numpy()
             self.checksums[rows], finite = fingerprints(images)
@@ -61,7 +61,7 @@ class ImageSet:
                 where = self.describe(rows.start + int(finite.argmin()))
                 raise InputError(f"{where} has a pixel that is NaN or infinite")
             self.sketches[rows] = images.reshape(len(images), -1).take(spots, axis=1)
-            self.cosines[rows] = along_axes(chunk, bases)
+            self.cosines[rows] = self.cosines_of(chunk)
             if keep:
                 kept[rows] = images
         self._kept = kept if keep else None
@@ -73,6 +73,21 @@ class ImageSet:
     def __getitem__(self, rows: Tensor | np.ndarray) -> Tensor:
         """A copy of any images, in any order."""
         wanted = np.asarray(rows.cpu() if isinstance(rows, Tensor) else rows)
+        images = self._as_read(wanted)
+        if len(self._patterns):
+            images.flatten(1).addmm_(self._amounts[wanted], self._patterns, alpha=-1)
+        return images
+
+    def cosines_of(self, images: Tensor) -> Tensor:
+        return along_axes(images, [cosine_basis(n, images)[:COSINES] for n in self.size])
+
+    def subtract(self, amounts: Tensor, patterns: Tensor) -> None:
+        """From now on, each image is less its own amounts [N, D] of some patterns [D, *size]."""
+        self._amounts, self._patterns = amounts.float(), patterns.float().flatten(1)
+        self.cosines -= torch.tensordot(amounts, self.cosines_of(patterns), 1).numpy()
+        self.sketches -= torch.tensordot(amounts, patterns.flatten(1)[:, self._spots], 1).numpy()
+
+    def _as_read(self, wanted: np.ndarray) -> Tensor:
         if self._kept is not None:
             return torch.from_numpy(self._kept).index_select(0, torch.from_numpy(wanted))
         images, order = np.empty((len(wanted), *self.size), np.float32), wanted.argsort()
@@ -90,7 +105,7 @@ class ImageSet:
         if not templates.equal(self._projected[0]):
             outputs = [chunk.flatten(1) @ templates.T for _, chunk in self.chunks()]
             self._projected = templates, torch.cat(outputs)
-        return self._projected[1]
+        return self._projected[1] - self._amounts @ (self._patterns @ templates.T)
 
     def blank(self) -> np.ndarray:
         """A mask of the images with one value throughout, where the others show noise."""
@@ -104,10 +119,10 @@ class ImageSet:
     def keep_in_memory(self) -> None:
         """Worth it before many reads of scattered images, if they fit."""
         if self._kept is None and len(self) * math.prod(self.size) <= PIXELS_KEPT:
-            self._kept = self[np.arange(len(self))].numpy()
+            self._kept = self._as_read(np.arange(len(self))).numpy()
 
     def chunks(self) -> Iterator[tuple[slice, Tensor]]:
-        """All images in order. These may be views of a file, and must not be written to."""
+        """All images as read, in order. These may be views of a file, so must not be changed."""
         for begin, end in zip(self._starts[:-1], self._starts[1:], strict=True):
             for start in range(begin, end, self._at_once):
                 rows = slice(start, min(start + self._at_once, end))

@@ -9,10 +9,12 @@ import torch
 from pydantic import BeforeValidator, Field
 
 from data_gen.errors import InputError
+from data_gen.io.calibration import remove_drift
 from data_gen.io.confounds import remove_confounds
 from data_gen.io.dataset import Dataset
 from data_gen.io.grouping import find_relations
 from data_gen.io.image_set import ImageSet, Selection
+from data_gen.io.similarity import marks
 from data_gen.io.source import Groups, Source
 from data_gen.io.stack import WHOLE, Stack, Window
 from data_gen.settings import Number, Settings, Whole
@@ -62,6 +64,9 @@ def read_dataset(settings: ImageSettings) -> Dataset:
     kept = (~images.blank()).nonzero()[0]
     notes = [f"{blank} blank images were left out."] if (blank := len(truth) - len(kept)) else []
     truth = truth[kept]
+    # Declared groups differ from one another, and that is no drift of one scan.
+    if not settings.whole_image and str(settings.groups) in ("None", "none", "pairs"):
+        notes += remove_drift(images, kept, truth)
     relations, related = find_relations(images, kept, truth, settings.groups)
     folds = settings.folds or (1 if min(map(len, stacks)) >= HOLD_OUT_FROM else MIN_GROUPS)
     dataset = Dataset(Selection(images, kept, truth), truth, relations, folds, locations, signals)
@@ -92,7 +97,8 @@ def read_dataset(settings: ImageSettings) -> Dataset:
         raise InputError("images.digest: the files no longer hold the images of that run")
     identities = [identity for stack in stacks for identity in stack.identities()]
     dataset.origin = _digest(repr((identities, settings.axis)).encode())
-    dataset.level, dataset.checksums = images.level, images.checksums[kept]
+    dataset.level = images.level
+    dataset.marks = marks(images.checksums[kept], images.cosines[kept])
     dataset.local = not settings.whole_image
     slices = np.concatenate([np.arange(part.length) for stack in stacks for part in stack.parts])
     several_stacks = len(present.parts) > 1 and present.parts[0].length > 1

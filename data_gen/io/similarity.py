@@ -17,6 +17,7 @@ MAX_LAG = 64
 CLEAR = 4.5  # standard deviations, for a mean over many pairs
 FALSE_ALARM, FALSE_SHARE = 1e-4, 0.02  # the chance of any link, and then the share of wrong ones
 DRIFT_VARIANCE = 3.0  # times that of one feature
+NEAR_BITS = 10  # of 64, which unrelated images come within once in 10⁸ times
 NO_LINKS = np.empty((2, 0), int)
 
 
@@ -72,7 +73,9 @@ def step_between(features: np.ndarray, labels: np.ndarray) -> int | None:
     z = {s: line.mean() * math.sqrt(len(line)) / spread for s, line in lines.items()}
     best = max(z, key=lambda s: z[s])
     scatter = np.median(np.abs([*z.values()])) / 0.6745 if len(z) > 20 else 1  # as copies add
-    return best if z[best] > CLEAR * max(1, scatter) else None
+    if z[best] <= CLEAR * max(1, scatter):
+        return None
+    return 0 if z[0] > z[best] - 3 else best  # what neighbours share is seen at any small shift
 
 
 def matches(features: np.ndarray, positions: np.ndarray, gap: int) -> np.ndarray:
@@ -113,6 +116,26 @@ def matches(features: np.ndarray, positions: np.ndarray, gap: int) -> np.ndarray
         initial=0
     )
     return np.concatenate([np.stack([rows[likely], others[likely]]), np.stack(certain)], axis=1)
+
+
+def marks(checksums: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+    """Two words an image, by which it is known again: its checksum, and the signs of its lowest
+    cosines, which survive rounding, scaling and mild filters."""
+    low = cosines[:, :8, :8].reshape(len(cosines), -1)
+    bits = (low > np.median(low, axis=0)).astype(np.uint64)
+    return np.stack([checksums, bits @ (1 << np.arange(low.shape[1], dtype=np.uint64))], axis=1)
+
+
+def overlap(known: np.ndarray, new: np.ndarray) -> bool:
+    """Whether any new image is a known one, or many are like a known one and no other."""
+    if not len(known) or np.isin(new[:, 0], known[:, 0]).any():
+        return bool(len(known))
+    probes = new[:: max(1, len(new) // MAX_COMPARED), 1]
+    near = [
+        np.array([np.count_nonzero(np.bitwise_count(x ^ each[:, 1]) <= NEAR_BITS) for x in probes])
+        for each in (known, new)
+    ]
+    return bool(np.mean((near[0] > 0) & (near[1] == 1)) > 0.05 + 2 * np.mean(near[1] > 1))
 
 
 def _in_blocks(rows: np.ndarray, count: int) -> list[np.ndarray]:

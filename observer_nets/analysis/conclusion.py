@@ -38,6 +38,8 @@ class Claim(NamedTuple):
         return self._replace(a=self.b, b=self.a, gap=gap)
 
     def __str__(self) -> str:
+        if self.gap.value < 0:
+            return str(self.reversed())
         return f"{self.a} leads {self.b} in {TITLES[self.figure]} by {self.gap:z.4f}"
 
 
@@ -102,7 +104,9 @@ class Ranking:
             lead, unclear, _ = verdicts[""]
             others = [name for name in contests[""] if name != lead.a]
             text = f"{opening}, {lead.a} has the highest {TITLES[self.area]}"
-            text += f", {self._value(lead.a, lead.judge):.3f}" if len(judges) == 1 else ""
+            text += (
+                f", {self._value(lead.a, lead.judge):.3f}" if len(judges) == 1 else " on average"
+            )
             text += (
                 f", but these cases do not show it to be better than {_listed(unclear)}"
                 if unclear

@@ -1,5 +1,6 @@
 """Tables of ratings: read from anywhere, and written so that they read back to the same figures."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -140,9 +141,12 @@ def _ratings(rows: pl.DataFrame) -> roc.Ratings:
 def write_ratings(system: System, path: Path) -> None:
     """One row for each observer and case, with every digit that a rating has."""
     repeated = any(len(observer.ratings) > 1 for observer in system.observers.values())
+    grouped = any(observer.ratings[0].group is not None for observer in system.observers.values())
     frames = []
     for name, observer in system.observers.items():
         for repeat, rated in enumerate(observer.ratings, 1):
+            if grouped and rated.group is None:
+                rated = dataclasses.replace(rated, group=np.arange(len(rated.truth)))
             usual = ("truth", "rating", "location", "detection_rating")
             frame = pl.DataFrame({column: getattr(rated, column) for column in usual})
             extra = {EXTRA[f]: getattr(rated, f) for f in EXTRA if getattr(rated, f) is not None}

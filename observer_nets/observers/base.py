@@ -20,7 +20,7 @@ class HeldOut:
     scores: np.ndarray | None  # None once the observer has been changed
     fold: np.ndarray
     digest: str | None  # of the dataset
-    learned_from: np.ndarray  # the checksums of the images that the observer was fitted on
+    learned_from: np.ndarray  # the marks of the images that the observer was fitted on
     pictures: dict[str, Any]
 
 

@@ -1,6 +1,6 @@
 """Any classifier of torchvision as the CNN."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from data_gen.axes import Size
 from observer_nets.observers.network import Network
@@ -28,6 +28,9 @@ class TorchvisionNetwork(Network, kind="torchvision-network"):
         plain = {"aux_logits": False, "init_weights": True}  # or these two return several outputs
         options = plain if model in ("googlenet", "inception_v3") else {}
         self.classifier = get_model(model, weights=None, num_classes=location_count + 1, **options)
+        for module in self.classifier.modules():  # some average over more steps than we take
+            if isinstance(module, nn.BatchNorm2d):
+                module.momentum = 0.1
 
     def score(self, deviations: Tensor) -> Tensor:
         with self.convolution_precision():

@@ -27,7 +27,7 @@ def upgrade(stored: dict[str, Any], version: int) -> dict[str, Any]:
             stored["kind"], architecture["gated"] = _EarlyResidualNetwork.kind, gated
     if version < 4 and "truth" in stored:  # its grey pictures were tiled already
         stored |= {key: x[None] for key, x in stored.items() if x.ndim == 2 and key != "locations"}
-        stored["learned_from"] = np.zeros(0, np.uint64)
+        stored["learned_from"] = np.zeros((0, 2), np.uint64)
     return stored
 
 

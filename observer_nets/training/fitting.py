@@ -61,10 +61,10 @@ class Fitter:
         observer.record |= method.summarise(dataset, context.settings)
         tested = dataset.part(dataset.fold < 0, dataset.fold < dataset.fold_count)
         tested.notes = self._notes
-        assert dataset.checksums is not None
+        assert dataset.marks is not None
         observer.held_out = HeldOut(
             tested.case_set(), scores[tested.tested], dataset.fold[tested.tested], dataset.digest,
-            dataset.checksums[fold.pool], self.pictures,
+            dataset.marks[fold.pool], self.pictures,
         )  # fmt: skip
         return observer
 

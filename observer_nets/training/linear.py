@@ -40,7 +40,7 @@ class Site:
     @functools.cached_property
     def signal(self) -> Tensor:
         """The signal's image: exact where it is known, and else from the training images."""
-        return self.moments.signals(None)[self.location].cpu()
+        return self.moments.signals(None)[self.location].to("cpu", copy=True)
 
 
 class LinearMethod(Method):
@@ -65,12 +65,16 @@ class LinearMethod(Method):
     def candidates(self, site: Site) -> list[Channels]:
         """Sets of channels, of which the one with the best training SNR is used."""
         title = f"{type(self).__name__}.channels"
-        images = torch.as_tensor(call_user(title, self.channels, [site]))
+        given = call_user(title, self.channels, [site])
+        listed = isinstance(given, list | tuple)
+        images = call_user(title, _stacked if listed else torch.as_tensor, [given])
         if images.shape[1:] != site.size or not images.isfinite().all():
             raise InputError(
                 f"{title} must return finite images [L, {', '.join(map(str, site.size))}] "
                 f"(got {list(images.shape)})"
             )
+        if not images.any() and site.signal.any():
+            raise InputError(f"{title} returned only zeros, so the observer would see nothing")
         return [Channels.of(images)]
 
     def internal_noise(self, settings: TrainingSettings) -> float:
@@ -93,6 +97,10 @@ class LinearMethod(Method):
         if best[0].channels.width:
             observer.record["widths"] = [each.channels.width for each in best.values()]
         return observer
+
+
+def _stacked(images: Any) -> Tensor:
+    return torch.stack([torch.as_tensor(image) for image in images])
 
 
 class Npw(LinearMethod):
