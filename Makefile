@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Libraries are compiled as they are first used, which is far quicker than compiling them all.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint pytest install benchmark
 
@@ -30,4 +32,5 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --no-compile --editable ".[dev]"
+	$(BIN)/python -c "import observer_nets.api, observer_nets.report.plots, lightning, torchvision"
 	touch $@

@@ -73,7 +73,7 @@ class LinearMethod(Method):
                 f"{title} must return finite images [L, {', '.join(map(str, site.size))}] "
                 f"(got {list(images.shape)})"
             )
-        if not images.any() and site.signal.any():
+        if not images.any() and site.moments.signals(None)[site.location].any():
             raise InputError(f"{title} returned only zeros, so the observer would see nothing")
         return [Channels.of(images)]
 
