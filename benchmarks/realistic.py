@@ -129,7 +129,7 @@ def main() -> None:
     options = parser.parse_args()
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for part in options.parts:
-            seeds = range(options.trials // {"null": 1, "systems": 2, "accuracy": 5}[part])
+            seeds = range(options.trials // {"null": 1, "systems": 2, "accuracy": 4}[part])
             table(part, list(pool.map(trial, itertools.repeat(part), seeds, chunksize=3)))
 
 

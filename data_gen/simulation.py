@@ -24,7 +24,7 @@ from data_gen.io.source import FileSource
 from data_gen.settings import Count, Number, Settings, section
 from data_gen.signals import Signal, SignalModel
 from data_gen.streams import Stream
-from data_gen.task import Cases, CaseSet, Moments, Split, Task, block_size
+from data_gen.task import Cases, CaseSet, Identity, Moments, Split, Task, block_size
 
 SECTIONS = {"background": Background, "signal": SignalModel, "noise": Noise}
 MAX_SIGNAL_PIXELS = 2**27  # one float64 image a location then takes a gibibyte
@@ -223,8 +223,10 @@ class SimulatedTask(Task):
         task.name, task.training = self.name, self.training
         return task
 
-    def identity(self) -> str:
-        return repr(self._described())
+    def identity(self) -> Identity:
+        values = self._described()
+        signals = values.pop("signal"), values.pop("locations")
+        return Identity(repr(values), repr(signals))
 
     def task_file(self) -> dict[str, Any]:
         sections = [*(getattr(self.settings, key) for key in SECTIONS), *self.settings.processing]

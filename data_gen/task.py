@@ -6,7 +6,7 @@ import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -66,6 +66,13 @@ class CaseSet:
     group: np.ndarray | None = None  # shared by related cases
     rows: np.ndarray | None = None  # in a dataset
     notes: tuple[str, ...] = ()
+
+
+class Identity(NamedTuple):
+    """A task's settings, as text."""
+
+    scene: str  # all but the signals
+    signals: str
 
 
 def block_size(size: Size, device: torch.device) -> int:
@@ -211,7 +218,7 @@ class Task(ABC):
         """This task with its images on a device."""
         return self
 
-    def identity(self) -> str | None:
+    def identity(self) -> Identity | None:
         """The same for two tasks with the same settings, if the task has settings."""
         return None
 

@@ -21,7 +21,7 @@ _PACKAGED = Path(__file__).parent / "configs"
 CONFIGS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1] / "configs"
 
 # Sections of a task file that say how to train, and do not change the images.
-TRAINING_SECTIONS = ("ho", "jcqo", "cnn", "cho", "npwe", "presets")
+TRAINING_SECTIONS = ("ho", "jcqo", "cnn", "score", "cho", "npwe", "presets")
 FILE_KEYS = {"path", "groups", "absent", "present", "locations", "signal"}
 
 

@@ -22,7 +22,7 @@ from observer_nets.progress import Progress
 from observer_nets.report.result import Result
 from observer_nets.runs.plan import Plan
 from observer_nets.runs.run import Run
-from observer_nets.runs.sources import evaluate_sources, named
+from observer_nets.runs.sources import ONLY_FOR_RUNS, evaluate_sources, named
 from observer_nets.training.context import Context, Method
 from observer_nets.training.defaults import prepare
 from observer_nets.training.fitting import Fitter
@@ -92,6 +92,7 @@ def evaluate(
         progress: Whether to show a progress bar.
         options: Those of the command: `cases`, `test_seed`, `priors`, `tolerance`, `level`,
             `interval`, `alternative`, `fpf`, `fit`, `precision`, `paired`, `device`, ….
+            For a run, `overrides` may change the signal and the locations.
 
     Example:
         >>> task = data_gen.load_task("ct")
@@ -106,6 +107,8 @@ def evaluate(
     if paths and all(isinstance(each, PATH) for each in paths):
         require(task is None, "task", "left out for a run or a table, which has its own", task)
         return evaluate_sources(named([*map(Path, paths)]), wanted, settings, progress)
+    expected = "left out, unless the source is a run. Give them to load_task"
+    require(settings.overrides is None, "overrides", expected, settings.overrides)
     scorers = _by_name(source)
     require(set(wanted or ()) <= set(scorers), "observers", f"among {', '.join(scorers)}", wanted)
     with Progress(progress) as bar:
@@ -168,7 +171,7 @@ def compare(results: Mapping[str, Result], *, paired: bool = False, **options: A
     given = results.values() if isinstance(results, Mapping) else ()
     valid = len(given) > 1 and all(isinstance(each, Result) for each in given)
     require(valid, "results", "a dict of two or more Results", type(results))
-    for key in options.keys() & {"cases", "test_seed", "priors", "tolerance", "mcmc_rounds"}:
+    for key in options.keys() & set(ONLY_FOR_RUNS):
         raise InputError(f"`{key}=` is for evaluate or assess: these results are already scored")
     systems = [
         dataclasses.replace(

@@ -43,6 +43,10 @@ def measure(
 
     One that was fitted on the task's images brings its held-out scores, and then needs no task.
     """
+    observers = {
+        key: [x.for_task(task) if task and isinstance(x, Observer) else x for x in repeats]
+        for key, repeats in observers.items()
+    }
     flat = {
         f"{key} (repeat {n})" if n > 1 else key: each
         for key, repeats in observers.items()

@@ -18,7 +18,7 @@ TINY += ["--set=cnn.validation_images=40", "--set=jcqo.channels=2", "--set=ho.sa
 BANK = ["--set=cnn.bank=20", "--set=cnn.bank_parts=4"]
 SMALL = ["--set=size=24", "--set=locations=[[4, 4], [12, 19], [20, 6]]"]
 CLB = ["--set=background={kind: clb, clusters: 3, spread: 2}", "--set=noise.kind=poisson-gaussian"]
-EVERY = ",".join(sorted(BUILT_IN - {"ideal"}))
+EVERY = ",".join(sorted(BUILT_IN - {"ideal", "score-io"}))
 
 
 @pytest.fixture
@@ -35,6 +35,7 @@ def cuda():
     "options",
     [
         ["--task=mine.yaml", *BANK, f"--observers={EVERY}"],
+        ["--task=mine.yaml", "--set=score={depth: 1, width: 8, batch: 20}", "--observers=score-io"],
         ["--task=mine.yaml", *CLB, "--set=imaging.width=0", "--observers=ho,cnn"],
         ["--task=mine.yaml", "--set=ho.statistics=samples", "--observers=ho,npw"],
         ["--task=speckle", *SMALL, "--set=jcqo.samples=20", "--observers=jcqo,cnn,ideal"],

@@ -13,7 +13,7 @@ from observer_nets import roc
 from observer_nets.analysis.findings import TITLES, Findings, Interval
 from observer_nets.analysis.system import System
 
-NEAREST_TO_IDEAL = ("ideal", "cnn", "jcqo", "ho", "cho-lg", "cho-dog", "cho-gabor")
+NEAREST_TO_IDEAL = ("ideal", "cnn", "score-io", "jcqo", "ho", "cho-lg", "cho-dog", "cho-gabor")
 Key = tuple[str, str]  # the names of a system and of one of its observers
 Estimates = Mapping[Key, Mapping[str, roc.Estimate]]  # by figure
 Compare = Callable[[Key, Key], Mapping[str, roc.Difference]]

@@ -35,6 +35,7 @@ class EvaluationSettings:
     priors: Sequence[float] | None = None
     tolerance: float | None = None
     mcmc_rounds: int | None = None
+    overrides: Any = None  # of a run's signal and locations
     device: str = "auto"
     sheet: str | None = None
     paired: bool = False

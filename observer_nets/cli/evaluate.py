@@ -36,6 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the test").add_argument
     add("--cases", type=int, help="simulated test images in all (default 10,000)")
     add("--test-seed", type=int, help="chooses the test images (default 0)")
+    add(
+        "--set",
+        action="append",
+        dest="overrides",
+        metavar="KEY=VALUE",
+        help="test on another signal or other locations, with no new training; repeatable",
+    )
     add("--priors", type=numbers, metavar="P0,P1,…", help="of no signal, then of each location")
     add(
         "--tolerance",
@@ -91,7 +98,7 @@ def run(options: argparse.Namespace) -> None:
     tables = [path for path in sources.values() if path.is_file()]
     if len(tables) == len(sources) and (options.posteriors or options.confusion):
         raise InputError("--posteriors and --confusion are for runs, not for tables of ratings")
-    out = options.out or _default_folder(sources)
+    out = options.out or _default_folder(sources, options.overrides or [])
     check_free(out, with_tables=len(tables) < len(sources))
     load_plugins(options)
     result = evaluate_sources(sources, options.observers, settings, progress=True, scratch=out)
@@ -111,9 +118,9 @@ def _newest() -> Path:
     return newest()
 
 
-def _default_folder(sources: dict[str, Path]) -> Path:
+def _default_folder(sources: dict[str, Path], changes: list[str]) -> Path:
     first, *others = paths = list(sources.values())
-    if first.is_dir() and not others:
+    if first.is_dir() and not (others or changes):
         return first
-    unique = digest(repr([path.resolve() for path in paths]))
+    unique = digest(repr([*(path.resolve() for path in paths), *changes]))
     return REPORTS / f"{folder_name('-vs-'.join(sources))}-{unique}"

@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_task_arguments(parser, required=False)
     add_shared_arguments(
         parser,
-        "of ho, jcqo, cnn, eigen-cqo, ideal, cho-lg, cho-dog, cho-gabor, npw and npwe (default: "
-        "the first three; for your own images, all that their number supports)",
+        "of ho, jcqo, cnn, score-io, eigen-cqo, ideal, cho-lg, cho-dog, cho-gabor, npw and npwe "
+        "(default: the first three; for your own images, all that their number supports)",
     )
     add = parser.add_argument
     add(

@@ -8,6 +8,7 @@ from observer_nets.observers.ideal import ideal_observer
 from observer_nets.observers.linear import LinearObserver
 from observer_nets.observers.paper_network import PaperNetwork
 from observer_nets.observers.residual_network import ResidualNetwork
+from observer_nets.observers.score import ScoreObserver
 from observer_nets.observers.torchvision_network import TorchvisionNetwork
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Observer",
     "PaperNetwork",
     "ResidualNetwork",
+    "ScoreObserver",
     "TorchvisionNetwork",
     "ideal_observer",
 ]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from data_gen.axes import Size
 from data_gen.errors import InputError
-from data_gen.task import CaseSet
+from data_gen.task import CaseSet, Identity, Task
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Observer(nn.Module):
         self.register_buffer("mean", torch.zeros(size))
         self.name = self.title = type(self).__name__
         self.record: dict[str, Any] = {}  # how its training went
-        self.fitted_on: str | None = None  # the identity of a simulated task
+        self.fitted_on: Identity | None = None
         self.held_out: HeldOut | None = None
 
     def forward(self, images: Tensor) -> Tensor:
@@ -91,6 +91,10 @@ class Observer(nn.Module):
     def score(self, deviations: Tensor) -> Tensor:
         """The scores of images less the mean signal-absent image."""
         raise NotImplementedError
+
+    def for_task(self, task: Task) -> "Observer":
+        """The observer to test on a task: this one, unless it can take on that task's signals."""
+        return self
 
     def exhibits(self) -> dict[str, Tensor]:
         """Stacks of images that show what the observer looks for, by title."""

@@ -27,9 +27,11 @@ class GatedBlock(nn.Module):
         self.spread = convolution(width, width, 3, padding=1, bias=False)
         nn.init.zeros_(self.spread.weight)
 
-    def forward(self, features: Tensor) -> Tensor:
-        gate = nn.functional.hardtanh(self.gate(features), -GATE_BOUND, GATE_BOUND)
-        return features + self.spread(self.value(features) * gate)
+    def forward(self, features: Tensor, normalise: bool = False) -> Tensor:
+        """A long run of blocks is stable only if each normalises large features."""
+        seen = features * (1 + features.square().mean(1, True)).rsqrt() if normalise else features
+        gate = nn.functional.hardtanh(self.gate(seen), -GATE_BOUND, GATE_BOUND)
+        return features + self.spread(self.value(seen) * gate)
 
 
 class ResidualNetwork(Network, kind="residual-network"):

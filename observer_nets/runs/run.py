@@ -17,7 +17,8 @@ from PIL import Image
 
 from data_gen import InputError, Task, load_task
 from data_gen.io.dataset import dataset_cases
-from data_gen.settings import as_yaml, read_yaml, validate
+from data_gen.settings import Overrides, as_yaml, read_yaml, validate
+from data_gen.task import Identity
 from data_gen.task_file import file_entries, read_task_file
 from observer_nets import __version__
 from observer_nets.devices import device_name
@@ -99,10 +100,11 @@ class Run:
     @functools.cached_property
     def task(self) -> Task | None:
         """The simulated task. A run on a user's images has its scores, and needs no files."""
-        if "images" in self.settings():
-            return None
+        return None if "images" in self.settings() else self.task_with(())
+
+    def task_with(self, overrides: Overrides) -> Task:
         values = read_task_file(self.folder / SETTINGS)  # with paths found from the run's folder
-        return load_task(upgrade_settings(values, self.record.format_version))
+        return load_task(upgrade_settings(values, self.record.format_version), overrides)
 
     def observer(self, name: str) -> Observer:
         """On the CPU, and frozen. The file is read as plain data and cannot run code."""
@@ -131,7 +133,7 @@ class Run:
         return not method_of(name).needs_training
 
     @functools.cached_property
-    def _identity(self) -> str | None:
+    def _identity(self) -> Identity | None:
         """None if the task cannot be made, which must not stop its observers from loading."""
         with contextlib.suppress(InputError):
             return self.task.identity() if self.task else None
@@ -140,8 +142,10 @@ class Run:
     @functools.cached_property
     def _fitter(self) -> Fitter:
         assert self.task
-        settings = validate(TrainingSettings, self.task.training)
-        return Fitter(Context(self.task, settings, self.record.seed))
+        return self.fitter_for(self.task)
+
+    def fitter_for(self, task: Task) -> Fitter:
+        return Fitter(Context(task, validate(TrainingSettings, task.training), self.record.seed))
 
     def _held_out(self, name: str) -> HeldOut:
         with opening(self.folder / TESTED), np.load(self.folder / TESTED) as file:

@@ -10,7 +10,7 @@ from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import System
 from observer_nets.report.result import Result
 
-ONLY_FOR_RUNS = ("cases", "test_seed", "priors", "tolerance", "mcmc_rounds")
+ONLY_FOR_RUNS = ("cases", "test_seed", "priors", "tolerance", "mcmc_rounds", "overrides")
 
 
 def named(paths: Sequence[Path]) -> dict[str, Path]:

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from data_gen import InputError
-from data_gen.settings import as_yaml
+from data_gen import InputError, Task
+from data_gen.settings import Overrides, as_yaml, assignments
 from data_gen.task_file import file_entries
 from observer_nets.analysis.findings import Swept
 from observer_nets.analysis.settings import EvaluationSettings
@@ -19,6 +19,7 @@ from observer_nets.progress import Progress
 from observer_nets.runs.run import SETTINGS, Run
 from observer_nets.runs.sweep import Sweep
 from observer_nets.storage.files import PARTIAL, digest
+from observer_nets.training.registry import method_of
 
 SCORES = f"{PARTIAL}scores-"
 
@@ -36,18 +37,22 @@ def measure_folders(
     is evaluated alone, after it too. `tables` is how many are evaluated beside the folders."""
     alone = len(folders) + tables == 1
     opened = [
-        (source, name, swept, runs, _observers(name, runs, wanted))
+        (source, name, swept, runs, *_tested(name, runs, wanted, settings.overrides))
         for source, folder in folders.items()
         for name, swept, runs in _points(folder, source, alone)
     ]
-    if not (wanted or tables) and len(opened) > 1:
-        _add_ideal([(runs[0], observers) for *_, runs, observers in opened])
+    if not (wanted or tables or settings.overrides) and len(opened) > 1:
+        _add_ideal([(runs[0], observers) for *_, runs, _, observers in opened])
     found: dict[str, list[System]] = {source: [] for source in folders}
     with Progress(visible) as progress:
-        for source, name, swept, runs, observers in opened:
+        for source, name, swept, runs, task, observers in opened:
             identity = [settings, [*observers], *((run.record, run.settings()) for run in runs)]
             checkpoint = scratch and scratch / f"{SCORES}{digest(repr(identity))}"
-            system = measure(name, observers, runs[0].task, settings, progress, checkpoint)
+            system = measure(name, observers, task, settings, progress, checkpoint)
+            if settings.overrides:
+                changes = ", ".join(f"{k}={v}" for k, v in assignments(settings.overrides))
+                note = f"The test has {changes}, in place of the settings of the training."
+                system.facts["notes"] = [*(system.facts["notes"] or ()), note]
             shown, commands = _shown_settings(runs[0]), [_command(run) for run in runs]
             found[source].append(
                 dataclasses.replace(system, swept=swept, settings=shown, commands=commands)
@@ -65,6 +70,31 @@ def _points(folder: Path, name: str, alone: bool) -> Iterator[tuple[str, Swept |
     for point, runs in zip(sweep.points, sweep.runs(folder), strict=True):
         title = point.name if alone else f"{name}/{point.name}"
         yield title, Swept(name, sweep.key, point.value), runs
+
+
+def _tested(
+    name: str, runs: Sequence[Run], wanted: Sequence[str] | None, overrides: Overrides | None
+) -> tuple[Task | None, dict[str, list[Observer]]]:
+    """The task and its observers. With another signal, only those that can take it on."""
+    first = runs[0]
+    if not overrides:
+        return first.task, _observers(name, runs, wanted)
+    keys = {key.partition(".")[0] for key, _ in assignments(overrides)}
+    if not first.task or not keys <= {"signal", "locations"}:
+        raise InputError(
+            "only the signal and the locations of a simulated task can be changed after training"
+        )
+    task, observers = first.task_with(overrides), {}
+    for each in map(str.lower, wanted or reversed(first.record.observers)):
+        if (method := method_of(each)).any_signal:
+            observers |= _observers(name, runs, [each])
+        elif each == "ho" or not method.needs_training:
+            observers[each] = [first.fitter_for(task).fit(each, method)]
+        elif wanted:
+            raise InputError(f"{each} has learned one signal. Train it again, or use score-io")
+    if not observers:
+        raise InputError(f"{first.folder} holds no observer that can take on another signal")
+    return task, observers
 
 
 def _observers(

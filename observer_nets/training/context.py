@@ -62,6 +62,7 @@ class Method:
     default = False
     min_images: int | None = None
     needs_training = True  # if not, a run on a simulated task makes it afresh and stores nothing
+    any_signal = False  # whether what it learns serves for another signal too
     sees_noise = False  # whether it could tell two classes apart by the strength of their noise
     distributed = False  # whether several processes can share the work
     uses_memory = "size"  # the settings to lower if memory runs out

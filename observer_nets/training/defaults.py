@@ -119,6 +119,7 @@ def _smoke(scale: Scale) -> Mapping[str, Any]:
     return {
         "ho": {"samples": images // 2} if scale.background else {},
         "jcqo": {"max_iterations": 2},
+        "score": {"batch": 20, "width": 16, "depth": 2},
         "cnn": {
             "images": images,
             "images_per_depth": None,

@@ -15,6 +15,7 @@ from observer_nets.devices import require_memory
 from observer_nets.observers import HotellingObserver, Observer, ideal_observer
 from observer_nets.training.channels.methods import EigenCqo, Jcqo
 from observer_nets.training.cnn.method import Cnn
+from observer_nets.training.cnn.score import ScoreIo
 from observer_nets.training.context import Context, Method
 from observer_nets.training.linear import DogCho, GaborCho, LaguerreGaussCho, Npw, Npwe
 from observer_nets.training.logger import span
@@ -62,6 +63,7 @@ OBSERVERS: dict[str, Method] = {
     "ho": Hotelling(),
     "eigen-cqo": EigenCqo(),
     "jcqo": Jcqo(),
+    "score-io": ScoreIo(),
     "cnn": Cnn(),
 }
 BUILT_IN = frozenset(OBSERVERS)

@@ -8,6 +8,7 @@ from data_gen.errors import InputError
 from data_gen.settings import Count, Positive, Settings, Whole
 from observer_nets.observers.channel_families import ChoSettings, EyeFilter
 
+EVEN = Annotated[Count, Field(multiple_of=2, le=64)]
 SEVERAL = Annotated[Whole, Field(ge=2, le=10**8)]
 
 
@@ -82,6 +83,15 @@ class CnnSettings(Settings):
         return self
 
 
+class ScoreSettings(Settings):
+    images: Count | None = None  # by default, about as much work as cnn.images
+    band: tuple[EVEN, EVEN] | None = None
+    batch: Annotated[Count, Field(le=10**6)] = 64
+    width: Annotated[Count, Field(le=2048)] = 64
+    depth: Annotated[Count, Field(le=200)] = 10
+    learning_rate: Positive = 3e-3
+
+
 class TrainingSettings(Settings):
     """The sections of a task file that say how observers are fitted."""
 
@@ -90,3 +100,4 @@ class TrainingSettings(Settings):
     ho: HoSettings = HoSettings()
     jcqo: JcqoSettings
     cnn: CnnSettings
+    score: ScoreSettings = ScoreSettings()

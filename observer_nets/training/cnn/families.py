@@ -66,13 +66,6 @@ class Family(ABC):
         network.sd.copy_(deviations.double().square().mean().sqrt().clamp(min=1e-30))
         return deviations / network.sd
 
-    def _adam(self, parameters: Iterable[Tensor], rate: float, beta: float) -> torch.optim.Adam:
-        device = self.task.device
-        return torch.optim.Adam(
-            parameters, torch.tensor(rate, device=device), (0.9, beta), fused=True,
-            capturable=device.type == "cuda",
-        )  # fmt: skip
-
 
 class PaperFamily(Family):
     """The paper's networks. Each depth is trained from scratch, by Adam at a constant rate."""
@@ -89,7 +82,7 @@ class PaperFamily(Family):
 
     def _stage(self, network: Network) -> TrainingStage:
         _channels_last(network, len(network.size))
-        adam = self._adam(network.parameters(), self.settings.learning_rate, 0.999)
+        adam = _adam(network.parameters(), self.settings.learning_rate, 0.999)
         return TrainingStage(Objective(network), [adam], lambda done: 1.0)
 
 
@@ -119,7 +112,7 @@ class FastFamily(Family):
         """Fit the per-pixel stage once, and keep it only if it clearly helps: it is not cheap."""
         plain, shaped = self._network(units=0), self._network(PIXEL_UNITS)
         shaped.requires_grad_(False).skip.requires_grad_()
-        adam = self._adam(shaped.skip.parameters(), PIXEL_STAGE_RATE, 0.99)
+        adam = _adam(shaped.skip.parameters(), PIXEL_STAGE_RATE, 0.99)
         stage = TrainingStage(_SkipObjective(shaped), [adam], _rise_and_fall)
         result = self.trainer.fit(stage, images, "per-pixel stage")
         gain, error = result.gain_over(self.trainer.validate(plain))
@@ -149,30 +142,34 @@ class FastFamily(Family):
         return network
 
     def _stage(self, objective: Objective) -> TrainingStage:
-        _channels_last(objective, len(self.task.size))
-        filters = [
-            m.weight for m in objective.modules() if isinstance(m, objective.network.convolution)
-        ]
-        others = [
-            parameter
-            for parameter in objective.parameters()
-            if parameter.requires_grad and not any(parameter is weight for weight in filters)
-        ]
-        rate = self.settings.learning_rate
         on_labels = not isinstance(objective, BackgroundObjective)
         ratio = MUON_RATE_RATIO_ON_LABELS if on_labels else MUON_RATE_RATIO
-        muon = Muon(
-            filters,
-            torch.tensor(ratio * rate, device=self.task.device),
-            torch.bfloat16 if self.settings.bfloat16 else torch.float32,
-        )
-        optimisers = [muon, self._adam(others, rate, 0.99)]
-        return TrainingStage(
-            objective,
-            optimisers,
-            _rise_and_fall,
-            MULTI_SIGNAL_SHARE if allows_multi_signal(self.task) else 0,
-        )
+        stage = muon_stage(objective, self.settings.learning_rate, ratio, self.settings.bfloat16)
+        share = MULTI_SIGNAL_SHARE if allows_multi_signal(self.task) else 0
+        return dataclasses.replace(stage, multi_signal=share)
+
+
+def muon_stage(objective: Objective, rate: float, ratio: float, bfloat16: bool) -> TrainingStage:
+    """Convolutions learn by Muon, at `ratio` times the rate at which the rest learns by Adam."""
+    network = objective.network
+    _channels_last(objective, len(network.size))
+    filters = [m.weight for m in objective.modules() if isinstance(m, network.convolution)]
+    others = [
+        parameter
+        for parameter in objective.parameters()
+        if parameter.requires_grad and not any(parameter is weight for weight in filters)
+    ]
+    precision = torch.bfloat16 if bfloat16 else torch.float32
+    muon = Muon(filters, torch.tensor(ratio * rate, device=network.mean.device), precision)
+    return TrainingStage(objective, [muon, _adam(others, rate, 0.99)], _rise_and_fall)
+
+
+def _adam(parameters: Iterable[Tensor], rate: float, beta: float) -> torch.optim.Adam:
+    first, *others = parameters
+    return torch.optim.Adam(
+        [first, *others], torch.tensor(rate, device=first.device), (0.9, beta), fused=True,
+        capturable=first.device.type == "cuda",
+    )  # fmt: skip
 
 
 class _SkipObjective(Objective):

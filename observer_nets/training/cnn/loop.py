@@ -26,7 +26,9 @@ warnings.filterwarnings("ignore", "This instance was constructed with capturable
 
 
 class Objective(nn.Module):
-    """A network with its loss. Returns what to minimise, and the cross-entropy within that."""
+    """A network with its loss. Returns what to minimise, and the `figure` within that."""
+
+    figure, with_signals = "cross-entropy", True
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -75,8 +77,9 @@ class Trainer:
     With several processes, each takes a share of every batch, from streams of its own.
     """
 
-    def __init__(self, context: Context, task: Task) -> None:
+    def __init__(self, context: Context, task: Task, name: str = "cnn") -> None:
         """`task` gives the training images. Validation images come from the context's own."""
+        self._name = name
         self.context, self.task, self.seed, self.logger = (
             context,
             task,
@@ -166,7 +169,8 @@ class Trainer:
             # Classes take turns from a random one, since a batch may be smaller than a round.
             classes = self.task.location_count + 1
             first = stream.child("labels").indices(classes, 1)
-            cases = self.task.cases((self.task.labels(0, self._share) + first) % classes, stream)
+            labels = (self.task.labels(0, self._share) + first) % classes
+            cases = self.task.cases(labels if stage.objective.with_signals else 0 * labels, stream)
             targets = one_hot(cases.labels, self.task.location_count)
         return cases.images, targets, *stage.objective.extra_targets(cases)
 
@@ -179,7 +183,7 @@ class Trainer:
         if recovery.undoes(loss, self.task.location_count + 1, stage.optimisers):
             self.logger.note(f"CNN {name} diverged: going back, at half the learning rate")
         else:
-            self._log("training cross-entropy", loss)
+            self._log(f"training {stage.objective.figure}", loss)
 
     def show(self, result: ValidationResult) -> ValidationResult:
         """Add a result to the curves, on which all stages follow one another."""
@@ -190,4 +194,4 @@ class Trainer:
     def _log(self, figure: str, value: float) -> None:
         if not math.isfinite(value):
             raise FloatingPointError(DIVERGED)
-        self.logger.scalar(f"cnn/{figure}", value, self.images_drawn)
+        self.logger.scalar(f"{self._name}/{figure}", value, self.images_drawn)
