@@ -277,6 +277,11 @@ def test_other_shapes_of_signal_are_neither_refused_nor_lost(shape):
     assert template @ signal.ravel() > 0.92 * np.linalg.norm(template)
 
 
+def test_a_brighter_insert_is_a_signal_and_no_gain():
+    absent, present = noise() + blob(12)
+    assert_near(assess(absent, present + blob(1.5), ["npw"]), stats.norm.cdf(1.5 / 2**0.5))
+
+
 def test_noisier_images_with_a_signal_mislead_no_observer():
     absent, present = noise(1000)
     present = 1.1 * present

@@ -6,6 +6,7 @@ observer is credited with it. Any other difference cannot be told from a signal,
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +28,7 @@ CLEAR = 16.0  # in χ²: four standard errors
 MATTERS = 0.05  # as a share of the signal's SNR²
 STRUCTURE = 16.0  # times the difference's energy, for the mean image to count as a phantom's
 MISLEADS = 2.5  # standard errors, by which a calibration may change the signal's fitted χ²
+BROAD = 0.11  # a signal's width as a Gaussian's, over the region's
 MAX_EDGE_VALUES = 2**22  # the pixels of edges, times those of the region
 REMEDY = "or add `whole_image=` if all of it is signal"
 
@@ -58,6 +60,14 @@ def remove_confounds(dataset: Dataset, corner: Sequence[int], slices: np.ndarray
         corrections = torch.stack([location.examine(slices) for location in examined])
         dataset.unequal_noise = _unequal_noise(dataset, samples, differences[0])
         dataset.images.corrections[1:] = corrections
+
+
+class _Account(NamedTuple):
+    """A difference as some calibration and a signal."""
+
+    total: float  # the χ² that both explain
+    signal: float  # that of the signal alone
+    broad: bool  # whether the signal still looks much like a shading
 
 
 class _Location:
@@ -130,28 +140,32 @@ class _Location:
     ) -> tuple[list[str], Tensor]:
         """The kinds of calibration to allow for, one by one, beside any signal at a centre.
 
-        One counts if it is clear. So does one that explains the images as well as a broad signal
-        would, where that signal would change the answer. Each is judged beside an offset, which
-        comes with any of them.
+        One counts if it is clear. So does a shading that explains the images as well as a broad
+        signal would, where that signal would change the answer. Each is judged beside an offset,
+        which comes with any of them.
         """
 
-        def judged(names: list[str]) -> tuple[float, float]:
-            """The χ² that is explained in all, and by the signal alone."""
+        def judged(names: list[str]) -> _Account:
             fit = difference.fit(centre, span(names)) if centre else Fit(0 * difference.raw, 0, 0)
-            signal = _energy(difference, fit.image) * (fit.evidence > 0)
-            return difference.explained(span(names)) + max(0, fit.evidence), signal
+            return _Account(
+                difference.explained(span(names)) + max(0, fit.evidence),
+                _energy(difference, fit.image) * (fit.evidence > 0),
+                fit.evidence > PENALTY and fit.width > BROAD * max(difference.raw.shape),
+            )
 
-        def merit(before: tuple[float, float], after: tuple[float, float], name: str) -> float:
-            count, misled = len(kinds[name]), before[1] - after[1] > MISLEADS * math.sqrt(before[1])
-            price = chdtri(count, FALSE_ALARM)
-            return after[0] - before[0] - (min(price, PENALTY * (count - 2)) if misled else price)
+        def merit(before: _Account, after: _Account, name: str) -> float:
+            count, lost = len(kinds[name]), before.signal - after.signal
+            misled = lost > MISLEADS * math.sqrt(before.signal) and not after.broad
+            cheap = misled and name in (OFFSET, CURVED)
+            price = PENALTY * (count - 1) if cheap else chdtri(count, FALSE_ALARM)
+            return after.total - before.total - price
 
         def span(names: list[str]) -> Tensor:
             return torch.cat([difference.raw[None][:0], *(kinds[name] for name in names)])
 
         kinds, names = dict(self._calibrations), [OFFSET]
         plain, base = judged([]), judged(names)
-        of_offset, total = merit(plain, base, OFFSET), min(0, base[0] - plain[0])
+        of_offset, total = merit(plain, base, OFFSET), min(0, base.total - plain.total)
         while left := {name: judged([*names, name]) for name in kinds if name not in names}:
             gain, name = max((merit(base, after, name), name) for name, after in left.items())
             if gain <= 0:

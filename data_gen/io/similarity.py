@@ -51,6 +51,7 @@ def serial_correlations(features: np.ndarray, labels: np.ndarray, groups: np.nda
     sill = level = distance[far].mean()
     errors = distance[far].std() * np.sqrt(1 / counts.clip(1) + 1 / far.sum())
     clear = (counts > 0) & (sill - means > CLEAR * errors)
+    clear[max(3, lag.max() // 3) :] = False  # the few pairs that far apart are not independent
     for _ in range(8 * int(clear[0])):  # in a short scan even the farthest images are alike
         sill = level / (1 - np.mean(min(0.9, 1 - means[0] / sill) ** lag[far]))
     correlations = (1 - means / sill) * (counts > 0) * (sill - means > errors)
