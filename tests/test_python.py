@@ -353,7 +353,7 @@ def test_a_users_channels_cannot_change_the_signal_or_be_empty():
 def test_ratings_are_saved_where_only_one_observer_has_groups(tmp_path):
     (system,) = (result := on.assess("ct", ["npw", "ho"], cases=200)).systems
     ratings = system.observers["ho"].ratings
-    ratings[0] = dataclasses.replace(ratings[0], group=np.arange(200) // 10)
+    ratings[0] = dataclasses.replace(ratings[0], group=np.arange(200, dtype=np.int32) // 10)
     result.save(tmp_path, report=False)
     again = on.evaluate(tmp_path / "ratings.csv")
     assert again["npw"].auc.se == pytest.approx(result["npw"].auc.se, rel=0.01)

@@ -11,7 +11,7 @@ from data_gen.io.image_set import ImageSet
 from data_gen.shapes import monomials
 
 Kinds = dict[str, Tensor]  # the images that span each kind, by its name
-OFFSET, CURVED = "an offset", "curved shading"
+OFFSET, CURVED, GAIN = "an offset", "curved shading", "a gain"
 MIN_SLICES, MAX_AVERAGED = 16, 100
 FALSE_ALARM = 1e-3
 SLOWEST = 4  # cosines along the scan, which give the level of the noise's own slow variation
@@ -26,7 +26,7 @@ def shadings(size: Size) -> Kinds:
 def changes_of(phantom: Tensor) -> Kinds:
     if min(phantom.shape) < 3:
         return {}
-    return {"a gain": phantom[None], "a shift": torch.stack(torch.gradient(phantom))}
+    return {GAIN: phantom[None], "a shift": torch.stack(torch.gradient(phantom))}
 
 
 def edges_of(phantom: Tensor) -> Tensor:

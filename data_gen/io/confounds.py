@@ -16,7 +16,7 @@ from torch import Tensor
 from data_gen.axes import offsets
 from data_gen.errors import InputError
 from data_gen.frames import Centre
-from data_gen.io.calibration import CURVED, OFFSET, Kinds, changes_of, edges_of, shadings
+from data_gen.io.calibration import CURVED, GAIN, OFFSET, Kinds, changes_of, edges_of, shadings
 from data_gen.io.dataset import Dataset
 from data_gen.io.image_set import Selection
 from data_gen.moments import mean_differences
@@ -106,6 +106,9 @@ class _Location:
                 self._move(centre)
             names, beside = self._calibrated(difference.less(given[self.index]), None)
             fit = Fit(given[self.index], 0, 0)
+        if GAIN in names:  # the mean image holds some signal, which must not be scaled away
+            share = np.mean(self.dataset.truth == self.index + 1)
+            beside[(beside == self._calibrations[GAIN]).flatten(1).all(1)] -= share * fit.image
         rest = difference.less(fit.image)
         correction, energy = rest.part_along(beside), _energy(difference, fit.image)
         peak = rest.less(correction).peak()

@@ -154,7 +154,7 @@ def write_ratings(system: System, path: Path) -> None:
             frames.append(
                 frame.with_row_index("case", 1).with_columns(observer=pl.lit(name), **extra)
             )
-    pl.concat(frames).cast({pl.Boolean: pl.Int8}).write_csv(path)
+    pl.concat(frames, how="vertical_relaxed").cast({pl.Boolean: pl.Int8}).write_csv(path)
 
 
 def write_posteriors(system: System, path: Path) -> None:
