@@ -157,10 +157,13 @@ def test_orthogonalised_updates_keep_their_directions():
 
 
 def test_validation_images_beyond_memory_are_drawn_again_the_same(monkeypatch):
-    monkeypatch.setattr("observer_nets.training.validation.GIBIBYTE_OF_PIXELS", 192 * 700)
+    monkeypatch.setattr("observer_nets.training.validation.GIBIBYTE_OF_PIXELS", 192 * 1100)
     task = small_task()
-    images = torch.cat([batch.images for batch in ValidationSet(task, 2500, 0)])
-    assert torch.equal(images, task.sample(2500, 0, "validation").images)
+    validation = ValidationSet(task, 2500, 0)
+    next(iter(validation))
+    for _ in range(2):
+        images = torch.cat([batch.images for batch in validation])
+        assert torch.equal(images, task.sample(2500, 0, "validation").images)
 
 
 class Scripted(Family):

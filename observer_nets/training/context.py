@@ -14,6 +14,7 @@ from observer_nets.training.checkpoints import Checkpointer
 from observer_nets.training.distributed import ProcessGroup
 from observer_nets.training.logger import Logger
 from observer_nets.training.settings import TrainingSettings
+from observer_nets.training.validation import ValidationSet
 
 MAX_ALIKE = 10  # of the images that an observer needs, so many may count as one
 
@@ -33,6 +34,12 @@ class Context:
     def moments(self) -> MomentEstimator:
         ho = self.settings.ho
         return MomentEstimator(self.task, self.seed, ho.samples, ho.statistics == "exact")
+
+    @functools.cached_property
+    def validation(self) -> ValidationSet:
+        """Without gradients, four batches take about the memory of one training step."""
+        cnn = self.settings.cnn
+        return ValidationSet(self.task, cnn.validation_images, self.seed, 4 * cnn.batch)
 
     @functools.cached_property
     def hotelling(self) -> HotellingObserver:

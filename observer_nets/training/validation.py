@@ -1,7 +1,5 @@
 """The validation images, on which every choice is made."""
 
-import functools
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,20 +40,22 @@ class ValidationSet:
     def __init__(self, task: Task, count: int, seed: int, batch: int | None = None) -> None:
         self.task, self.count, self.seed = task, count, seed
         pixels = min(GIBIBYTE_OF_PIXELS, room(task.device) // 32)
-        self._kept = min(count, max(1, pixels // math.prod(task.size)))
+        self._room = pixels // math.prod(task.size)
         self._batch = max(1, min(block_size(task.size, task.device) // 2, batch or count))
-
-    @functools.cached_property
-    def _cases(self) -> Cases:
-        return self.task.sample(self._kept, self.seed, "validation")
+        self._kept: list[Cases] = []
 
     def __iter__(self) -> Iterator[Cases]:
-        rest = self.task.batches(self.count, self.seed, "validation", start=self._kept)
-        for cases in itertools.chain([self._cases], rest if self._kept < self.count else ()):
-            yield from map(Cases, *(part.split(self._batch) for part in cases))
+        yield from self._kept[:]
+        drawn = sum(len(each.labels) for each in self._kept)
+        rest = self.task.batches(self.count, self.seed, "validation", drawn)
+        for cases in rest if drawn < self.count else ():
+            parts = [*map(Cases, *(part.split(self._batch) for part in cases))]
+            drawn += len(cases.labels)
+            self._kept += parts if drawn <= self._room else []
+            yield from parts
 
-    def rate(self, observer: Observer) -> roc.Ratings:
-        return roc.Ratings.from_scores(*(each.numpy() for each in self._scores(observer, 1.0)))
+    def rate(self, observer: Observer, share: float = 1.0) -> roc.Ratings:
+        return roc.Ratings.from_scores(*(each.numpy() for each in self._scores(observer, share)))
 
     def validate(self, observer: Observer, share: float = 1.0) -> ValidationResult:
         scores, labels = self._scores(observer, share)

@@ -12,7 +12,6 @@ from observer_nets import roc
 from observer_nets.observers import ChannelizedQuadraticObserver
 from observer_nets.observers.channel_moments import DiagonalMoments
 from observer_nets.training.context import Context
-from observer_nets.training.validation import ValidationSet
 
 IMAGES = 4000
 CLEAR = 1.0  # standard errors, by which more channels must beat the Hotelling template
@@ -31,23 +30,28 @@ def validated(full: ChannelizedQuadraticObserver, context: Context) -> Channeliz
     ):
         moments = DiagonalMoments(torch.ones_like(snr)[None], snr[None])
         linear.set_channels(location, template.flatten()[None] / snr, moments)
-    candidates = {"the Hotelling template": linear, "all channels": full}
-    candidates |= {f"the first {n}": _first(full, n) for n in (1, 3, 8) if n < count}
-    images = min(max(IMAGES, 20 * full.location_count), context.settings.cnn.validation_images)
-    validation = ValidationSet(context.task, images, context.seed)
-    areas = {name: roc.alroc(validation.rate(each)) for name, each in candidates.items()}
+    candidates = {"the Hotelling template": (linear, 1), "all channels": (full, count)}
+    candidates |= {f"the first {n}": (full, n) for n in (1, 3, 8) if n < count}
+    share = max(IMAGES, 20 * full.location_count) / context.validation.count
+    areas = {
+        name: roc.alroc(context.validation.rate(_first(*each), share))
+        for name, each in candidates.items()
+    }
     gaps = {
         name: roc.paired_difference(x, areas["the Hotelling template"]) for name, x in areas.items()
     }
     kept = max(gaps, key=lambda name: gaps[name].value - CLEAR * gaps[name].se)
     context.logger.note(f"jcqo: validation keeps {kept}")
-    candidates[kept].record = {"kept": kept}
-    return candidates[kept]
+    # The later channels become zero, so that the shape stays what the settings say.
+    observer, used = candidates[kept]
+    observer.channels[:, used:] = observer.shifts[:, used:] = 0
+    observer.variance_ratios[:, used:] = 1
+    observer.record = {"kept": kept}
+    return observer
 
 
 def _first(full: ChannelizedQuadraticObserver, count: int) -> ChannelizedQuadraticObserver:
-    """With the later channels zero, so that the shape stays what the settings say."""
     observer = copy.deepcopy(full)
-    observer.channels[:, count:] = observer.shifts[:, count:] = 0
-    observer.variance_ratios[:, count:] = 1
+    for name in ("channels", "shifts", "variance_ratios"):
+        getattr(observer, name).data = getattr(full, name)[:, :count].contiguous()
     return observer

@@ -16,7 +16,7 @@ from observer_nets.training.cnn import cuda_graph
 from observer_nets.training.cnn.multi_signal import draw_multi_signal, one_hot, training_loss
 from observer_nets.training.cnn.recovery import Recovery
 from observer_nets.training.context import Context
-from observer_nets.training.validation import DIVERGED, ValidationResult, ValidationSet
+from observer_nets.training.validation import DIVERGED, ValidationResult
 
 POINTS_A_CURVE = 4  # validations during one fit, each on this share of the validation images:
 INTERIM_SHARE = 0.1
@@ -87,10 +87,7 @@ class Trainer:
             context.logger,
         )
         settings, self._group = context.settings.cnn, context.group
-        # Without gradients, four batches take about the memory of one training step.
-        self.validation = ValidationSet(
-            context.task, settings.validation_images, self.seed, 4 * settings.batch
-        )
+        self.validation = context.validation
         self._share = math.ceil(settings.batch / self._group.size)
         self.batch, self.images_drawn, self._fits = self._share * self._group.size, 0, 0
         self.fabric = self._group.fabric(task.device)
