@@ -7,8 +7,8 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#000000", "#CC79A7", "#D55E00", "#5
 DASHES = ("-", "--", "-.", ":", (0, (8, 2, 1, 2, 1, 2)))
 MARKERS = "os^Dv<>PX*h"
 
-KNOWN = ("cnn", "jcqo", "eigen-cqo", "ho", "ideal", "cho-lg", "cho-dog", "cho-gabor", "npw", "npwe")
-KNOWN += ("score-io",)
+KNOWN = ["cnn", "jcqo", "eigen-cqo", "ho", "ideal", "cho-lg", "cho-dog", "cho-gabor", "npw", "npwe"]
+KNOWN += ["score-io"]
 # Names are never read as formulas, and journals ask for TrueType fonts.
 RC: Any = {"text.parse_math": False, "pdf.fonttype": 42, "savefig.dpi": 200}
 
