@@ -117,7 +117,7 @@ def preset_step(name: str, recipe: CnnSettings, device: torch.device) -> float:
 
     def fit(steps: int) -> float:
         stage = family.deepen(None, PAPER_DEPTHS[name])
-        return timed(device, lambda: trainer.fit(stage, steps * recipe.batch, ""))
+        return timed(device, lambda: trainer.fit(stage, steps * recipe.batch))
 
     if device.type == "cpu":
         return fit(2) / 2

@@ -1,6 +1,7 @@
 """Images to scores. How each observer is fitted is in observer_nets.training."""
 
 from data_gen.moments import ClassStatistics
+from observer_nets.observers.band_network import BandNetwork
 from observer_nets.observers.base import Observer
 from observer_nets.observers.cqo import ChannelizedQuadraticObserver
 from observer_nets.observers.hotelling import HotellingObserver
@@ -12,6 +13,7 @@ from observer_nets.observers.score import ScoreObserver
 from observer_nets.observers.torchvision_network import TorchvisionNetwork
 
 __all__ = [
+    "BandNetwork",
     "ChannelizedQuadraticObserver",
     "ClassStatistics",
     "HotellingObserver",

@@ -27,7 +27,8 @@ class Network(Observer):
         self.convolution = getattr(nn, f"Conv{len(size)}d")
 
     def convolution_precision(self) -> AbstractContextManager[object]:
-        if not self.low_precision:
+        # A CPU's bfloat16 convolution in three axes gives wrong gradients on a thin grid.
+        if not self.low_precision or (len(self.size) == 3 and self.mean.is_cpu):
             return nullcontext()
         return torch.autocast(self.mean.device.type, torch.bfloat16, cache_enabled=False)
 

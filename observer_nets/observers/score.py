@@ -1,20 +1,18 @@
 """The score-based ideal observer, which learns the background alone (Zhou, arXiv:2608.24768)."""
 
 import copy
-import functools
 import math
 
 import torch
 from torch import Tensor, nn
 
 from data_gen import ClassStatistics, InputError, SimulatedTask, Task
-from data_gen.axes import Size, along_axes, patches
-from data_gen.spectrum import cosine_basis
+from data_gen.axes import Size
+from observer_nets.observers.band import Band
+from observer_nets.observers.grid_network import GatedBlock
 from observer_nets.observers.hotelling import HotellingObserver
 from observer_nets.observers.network import Network
-from observer_nets.observers.residual_network import GatedBlock
 
-CELL = 2  # points of the band along each axis, for one place of the convolutions
 LONGEST_STEP = 2.5  # along a signal, as an SNR in the noise, where the background varies
 MAX_STEPS = 4
 VALUES_AT_ONCE = {"cpu": 2**20, "cuda": 2**26}  # of one layer's features
@@ -36,41 +34,23 @@ class ScoreObserver(Network, kind="score"):
         torch.Size([2, 4])
     """
 
-    whitener: Tensor  # from the cosines to points on a coarse grid, with unit noise
-    filters: Tensor  # from those points: their Wiener estimate, and the part of them that tells
     shifts: Tensor  # each signal's points
 
     def __init__(self, size: Size, location_count: int, band: Size, depth: int, width: int) -> None:
         super().__init__(size, location_count, band=tuple(band), depth=depth, width=width)
-        self.band, self.depth, self.width, points = tuple(band), depth, width, math.prod(band)
+        self.band, self.depth = Band(size, band, width), depth
         self.linear = HotellingObserver(size, location_count)
-        self.register_buffer("whitener", torch.zeros(points, points))
-        self.register_buffer("filters", torch.zeros(2, points, points))
-        self.register_buffer("shifts", torch.zeros(location_count, points))
-        self.stem = self.convolution(2 * CELL ** len(band), width, 3, padding=1)
-        self.position = nn.Parameter(torch.zeros(1, width, *(n // CELL for n in band)))
-        self.blocks = nn.ModuleList(GatedBlock(width, self.convolution) for _ in range(depth))
-        self.decoder = nn.Linear(width, CELL ** len(band), bias=False)
-        nn.init.zeros_(self.decoder.weight)
-
-    @torch.no_grad()
-    def adapt(self, total: Tensor, noise: Tensor) -> None:
-        """Fit the fixed parts to the covariance of the band's cosines, and to its noise's part."""
-        grid = functools.reduce(torch.kron, (cosine_basis(n, noise) for n in self.band))
-        whitener = _power(noise, -0.5) @ grid
-        variances, directions = torch.linalg.eigh(whitener.T @ total @ whitener)
-        background = (variances - 1).clamp(min=0)
-        gains = torch.stack([background, 2 * background.sqrt()]) / (background + 1)
-        self.whitener.copy_(whitener)
-        self.filters.copy_(directions * gains[:, None] @ directions.T)
-        self.sd.copy_(background.mean().sqrt().clamp(min=1e-3))
+        self.register_buffer("shifts", torch.zeros(location_count, math.prod(band)))
+        self.stem = self.convolution(self.band.channels, width, 3, padding=1)
+        self.position = nn.Parameter(torch.zeros(1, width, *self.band.grid))
+        self.blocks = nn.Sequential(*(GatedBlock(width, self.convolution) for _ in range(depth)))
 
     @torch.no_grad()
     def aim(self, statistics: ClassStatistics) -> None:
         """Look for these signals from now on."""
         self.linear = HotellingObserver.fit(statistics).to(self.mean.device)
         self.mean.copy_(statistics.mean)
-        self.shifts = self.points(statistics.signals.to(self.mean))
+        self.shifts = self.band.points(statistics.signals.to(self.mean))
         self.location_count = len(self.shifts)
 
     def for_task(self, task: Task) -> "ScoreObserver":
@@ -90,8 +70,8 @@ class ScoreObserver(Network, kind="score"):
 
     def score(self, deviations: Tensor) -> Tensor:
         """By the midpoint rule along the path from the image to the image less the signal."""
-        points, scores = self.points(deviations), self.linear.score(deviations)
-        lengths = (self.shifts * (self.shifts @ self.filters[0])).sum(1).sqrt()
+        points, scores = self.band.points(deviations), self.linear.score(deviations)
+        lengths = (self.shifts * (self.shifts @ self.band.filters[0])).sum(1).sqrt()
         at_once = max(1, VALUES_AT_ONCE[points.device.type] // self.position.numel())
         corrections = []
         for shift, length in zip(self.shifts, lengths.nan_to_num().tolist(), strict=True):
@@ -101,31 +81,16 @@ class ScoreObserver(Network, kind="score"):
             corrections.append(missed.view(steps, -1).mean(0))
         return scores - torch.stack(corrections, 1)
 
-    def points(self, deviations: Tensor) -> Tensor:
-        return cosines(deviations, self.band) @ self.whitener
-
     def missed(self, points: Tensor) -> Tensor:
         """The estimate of what the Wiener filter misses of the background's points."""
-        wiener, telling = (points @ self.filters).unflatten(2, self.band)
-        tiles = torch.cat([patches(wiener / self.sd, CELL), patches(telling, CELL)], -1)
+        tiles = self.band.tiles(points).movedim(-1, 1)
         with self.convolution_precision():
-            features = self.stem(tiles.movedim(-1, 1))
-            features = features + self.position.to(features.dtype)
-            for block in self.blocks:
-                features = block(features, normalise=True)
-        cells = self.decoder(features.movedim(1, -1).to(points.dtype))
-        axes = len(self.band)
-        order = (axis for n in range(1, axes + 1) for axis in (n, n + axes))
-        return 0.3 * cells.unflatten(-1, (CELL,) * axes).permute(0, *order).flatten(1)
+            features = self.stem(tiles)
+            features = self.blocks(features + self.position.to(features.dtype))
+        return self.band.missed(features.movedim(1, -1).to(points.dtype))
 
     def exhibits(self) -> dict[str, Tensor]:
         return self.linear.exhibits()
-
-
-def cosines(images: Tensor, band: Size) -> Tensor:
-    """The lowest coefficients of each image, flat."""
-    bases = [cosine_basis(n, images)[:kept] for n, kept in zip(images.shape[1:], band, strict=True)]
-    return along_axes(images, bases).flatten(1)
 
 
 def require_additive(task: Task) -> None:
@@ -140,8 +105,3 @@ def require_additive(task: Task) -> None:
             "observer 'score-io' needs a simulated task with a known, added signal, Gaussian noise "
             "and no processing. Use cnn for any other"
         )
-
-
-def _power(matrix: Tensor, exponent: float) -> Tensor:
-    values, vectors = torch.linalg.eigh(matrix)
-    return vectors * values**exponent @ vectors.T

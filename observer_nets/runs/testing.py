@@ -52,7 +52,8 @@ def measure_folders(
             if settings.overrides:
                 changes = ", ".join(f"{k}={v}" for k, v in assignments(settings.overrides))
                 note = f"The test has {changes}, in place of the settings of the training."
-                system.facts["notes"] = [*(system.facts["notes"] or ()), note]
+                notes = [*(system.facts["notes"] or ()), note]
+                system = dataclasses.replace(system, facts={**system.facts, "notes": notes})
             shown, commands = _shown_settings(runs[0]), [_command(run) for run in runs]
             found[source].append(
                 dataclasses.replace(system, swept=swept, settings=shown, commands=commands)
@@ -84,7 +85,7 @@ def _tested(
         raise InputError(
             "only the signal and the locations of a simulated task can be changed after training"
         )
-    task, observers = first.task_with(overrides), {}
+    task, observers = first.task_with(overrides), dict[str, list[Observer]]()
     for each in map(str.lower, wanted or reversed(first.record.observers)):
         if (method := method_of(each)).any_signal:
             observers |= _observers(name, runs, [each])

@@ -3,10 +3,13 @@
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from data_gen.axes import Size
-from observer_nets.observers.residual_network import PATCH, GatedBlock, ResidualNetwork
+from observer_nets.observers.grid_network import GatedBlock
+from observer_nets.observers.residual_network import PATCH, ResidualNetwork
+from observer_nets.observers.template_path import POWERS
 
 
 def upgrade_settings(values: dict[str, Any], version: int) -> dict[str, Any]:
@@ -21,10 +24,10 @@ def upgrade_settings(values: dict[str, Any], version: int) -> dict[str, Any]:
 def upgrade(stored: dict[str, Any], version: int) -> dict[str, Any]:
     """The contents of an observer's file or of tested.npz, as the present version writes them."""
     if version < 4 and stored.get("kind") == ResidualNetwork.kind:
-        architecture = stored["architecture"]
-        gated = architecture.pop("gated", False)
-        if not architecture.pop("fine_block", False):
-            stored["kind"], architecture["gated"] = _EarlyResidualNetwork.kind, gated
+        stored["kind"], weights = _EarlyResidualNetwork.kind, stored["weights"]
+        weights["skip.weights"] = nn.functional.pad(weights["skip.weights"][:, None], (0, POWERS - 1))
+        weights["skip.wiener"] = torch.zeros(())
+        weights["skip.noise_sd"] = weights["temperature"] = torch.ones(())
     if version < 4 and "truth" in stored:  # its grey pictures were tiled already
         stored |= {key: x[None] for key, x in stored.items() if x.ndim == 2 and key != "locations"}
         stored["learned_from"] = np.zeros((0, 2), np.uint64)
@@ -32,15 +35,17 @@ def upgrade(stored: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 class _EarlyResidualNetwork(ResidualNetwork, kind="residual-network-1"):
-    """Format versions 1 and 2 have no block in the stem, and version 1 has no gates."""
+    """Formats 1 to 3 do not normalise. 1 and 2 have no block in the stem, and 1 has no gates."""
 
     def __init__(
-        self, size: Size, location_count: int, depth: int, width: int, units: int, gated: bool
-    ) -> None:
+        self, size: Size, location_count: int, depth: int, width: int, units: int,
+        gated: bool = False, fine_block: bool = False,
+    ) -> None:  # fmt: skip
         super().__init__(size, location_count, 0, width, units)
-        self.stem = nn.Sequential(nn.Conv2d(PATCH**2, 32, 3, padding=1), *self.halvings(32))
+        if not fine_block:
+            self.stem = nn.Sequential(nn.Conv2d(PATCH**2, 32, 3, padding=1), *self.halvings(32))
         for _ in range(depth):
-            self.blocks.append(GatedBlock(width, nn.Conv2d) if gated else _PlainBlock(width))
+            self.blocks.append(GatedBlock(width, nn.Conv2d, False) if gated else _PlainBlock(width))
 
 
 class _PlainBlock(nn.Sequential):

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 from data_gen import Background, Task, load_task
+from data_gen.axes import Size
 from data_gen.errors import InputError, require
 from data_gen.io.dataset import Dataset
 from data_gen.moments import GIBIBYTE_OF_PIXELS, default_samples
 from data_gen.settings import Overrides, assignments, merge, override, validate
 from data_gen.task_file import TRAINING_SECTIONS
+from observer_nets.training.cnn.band import narrow_band
 from observer_nets.training.settings import TrainingSettings
 
 MAX_PASSES = 25  # of a CNN over a dataset
@@ -48,7 +50,10 @@ def prepare(
 
     defaults = _defaults(scale)
     cnn, jcqo = defaults["cnn"], defaults["jcqo"]
-    if layered(defaults).cnn.family not in ("fast", "paper"):
+    chosen = layered(merge(defaults, {"cnn": {"band": narrow_band(task)}})).cnn
+    if chosen.family == "fast" and chosen.band:
+        cnn |= _band_defaults(scale, chosen.band)
+    if chosen.family not in ("fast", "paper"):
         cnn["images"] = max(1000, round(TORCHVISION_SHARE * cnn["images"]))
         cnn["batch"] = min(cnn["batch"], 64)
     if isinstance(task, Dataset):  # few images bear few channels, and few passes of a CNN
@@ -92,7 +97,7 @@ def _defaults(scale: Scale) -> dict[str, Any]:
         "batch": batch,
         "width": 64 if wide else 32,
         "depth_step": 3 if wide else 2,
-        "max_depth": 9 if wide else 7 if small else 5,
+        "max_depth": 30,
         "bfloat16": bfloat16,
     }
     # A CUDA graph can draw from a bank, but not a random number of lumps.
@@ -105,6 +110,19 @@ def _defaults(scale: Scale) -> dict[str, Any]:
             "bank": bank if banked else 0,
             "bank_parts": 4 if banked else 1,
         },
+    }
+
+
+def _band_defaults(scale: Scale, band: Size) -> dict[str, Any]:
+    """The cost of an image is mostly that of its band, so the network can be wider and deeper."""
+    cost = math.prod(band) + scale.pixels / 200 + 20
+    return {
+        "band": band,
+        "images": round(8e7 / cost, -3) or 1000,
+        "batch": 96,
+        "width": 64,
+        "first_depth": 10,
+        "depth_step": 4,
     }
 
 

@@ -8,7 +8,7 @@ from data_gen.errors import InputError
 from data_gen.settings import Count, Positive, Settings, Whole
 from observer_nets.observers.channel_families import ChoSettings, EyeFilter
 
-EVEN = Annotated[Count, Field(multiple_of=2, le=64)]
+EVEN = Annotated[Count, Field(multiple_of=2, le=8192)]
 SEVERAL = Annotated[Whole, Field(ge=2, le=10**8)]
 
 
@@ -49,6 +49,7 @@ class CnnSettings(Settings):
     images: Count | None
     images_per_depth: Count | None = None
     batch: Annotated[Count, Field(le=10**6)]
+    band: tuple[EVEN, EVEN] | None = None  # the cosines that the fast family reads; None: pixels
     width: Annotated[Count, Field(le=2048)]
     first_depth: Count
     depth_step: Count

@@ -16,12 +16,14 @@ from observer_nets.observers import Observer
 from observer_nets.observers.network import cross_entropy
 
 DIVERGED = "the CNN's loss is no longer a number: training diverged. Lower cnn.learning_rate"
+TEMPERATURES = [1.01**n for n in range(-20, 51)]
 
 
 @dataclass(frozen=True)
 class ValidationResult:
     losses: Tensor  # each image's cross-entropy
     area: float  # ALROC, which with one location is the AUC
+    temperature: float = 1.0  # by which the scores are best divided
 
     @property
     def cross_entropy(self) -> float:
@@ -60,7 +62,8 @@ class ValidationSet:
     def validate(self, observer: Observer, share: float = 1.0) -> ValidationResult:
         scores, labels = self._scores(observer, share)
         ratings = roc.Ratings.from_scores(scores.numpy(), labels.numpy())
-        return ValidationResult(cross_entropy(scores.double(), labels), roc.alroc(ratings).value)
+        losses, area = cross_entropy(scores.double(), labels), roc.alroc(ratings).value
+        return ValidationResult(losses, area, _temperature(scores, labels) if share == 1 else 1.0)
 
     @torch.no_grad()
     def _scores(self, observer: Observer, share: float) -> tuple[Tensor, Tensor]:
@@ -78,3 +81,10 @@ class ValidationSet:
         if not scores.isfinite().all():
             raise FloatingPointError(DIVERGED)
         return scores, labels
+
+
+def _temperature(scores: Tensor, labels: Tensor) -> float:
+    """The most likely one (Guo and others 2017), or 1 unless it gains a nat, as Akaike would ask."""
+    losses = {each: cross_entropy(scores / each, labels).sum().item() for each in TEMPERATURES}
+    best = min(losses, key=losses.__getitem__)
+    return best if losses[best] < losses[1.0] - 1 else 1.0

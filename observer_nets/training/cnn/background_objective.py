@@ -10,12 +10,30 @@ from torch import Tensor, nn
 from data_gen import Cases
 from data_gen.axes import along_axes, patches
 from data_gen.spectrum import cosine_basis
-from observer_nets.observers import ResidualNetwork
+from observer_nets.observers import BandNetwork, ResidualNetwork
 from observer_nets.training.cnn.loop import Objective
 from observer_nets.training.cnn.multi_signal import training_loss
 
 WEIGHT = 7.0
+BAND_WEIGHT = 25.0
 POINTS_A_CELL = 2  # along each axis
+
+
+class BandObjective(Objective):
+    network: BandNetwork
+
+    def extra_targets(self, cases: Cases) -> tuple[Tensor, ...]:
+        assert cases.backgrounds is not None
+        return (self.network.band.points(cases.backgrounds - self.network.mean),)
+
+    def forward(  # type: ignore[override]
+        self, images: Tensor, targets: Tensor, hidden: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        deviations, band = images - self.network.mean, self.network.band
+        points = band.points(deviations)
+        scores, missed = self.network.scores_and_missed(deviations, points)
+        entropy = training_loss(scores, targets)
+        return entropy + BAND_WEIGHT * band.error(missed, points, hidden), entropy
 
 
 class BackgroundObjective(Objective):
@@ -43,7 +61,7 @@ class BackgroundObjective(Objective):
         assert cases.backgrounds is not None
         missed = self._coarse(cases.backgrounds) - self._wiener * self._coarse(cases.images)
         points = along_axes(missed / self._scale, self._synthesis)
-        return (patches(points, POINTS_A_CELL).flatten(1, -2),)
+        return (patches(points, POINTS_A_CELL),)
 
     def forward(  # type: ignore[override]
         self, images: Tensor, targets: Tensor, missed: Tensor

@@ -8,7 +8,7 @@ from observer_nets.training.cnn.families import Family
 from observer_nets.training.cnn.loop import TrainingStage
 from observer_nets.training.validation import ValidationResult
 
-SIGNIFICANT_FALL = 0.01
+SIGNIFICANT_FALL, LEVELLED = 0.01, "lowered the cross-entropy by less than 1%"
 DEPTH_SHARE = 0.05  # of the budget, for each depth; one long last stage learns more than many short
 START_SHARE = 0.5  # of one depth's images, for whatever the family does first
 START_STEPS, MAX_START_SHARE = 96, 0.2  # but it gets these steps, within this share of the budget
@@ -19,7 +19,7 @@ class Outcome:
     name: str
     stage: TrainingStage
     result: ValidationResult
-    images_seen: int  # by this network, with the ones that it grew from
+    images_seen: int  # by this network, with those of the stages that it continues
 
     @property
     def network(self) -> Network:
@@ -51,12 +51,14 @@ class DepthSearch:
 
         # On a weak signal, 1% of the cross-entropy can be more than all there is left to gain.
         if self.budget and self._images_left() >= self.settings.batch:
-            kept = _best(searched)
+            # A depth that gained less than the 1% is not worth the time that it would take.
+            kept = _best(searched[:-1] if reason.endswith(LEVELLED) else searched)
             name = f"depth {kept.network.depth} continued"
-            self._fit(name, self.family.resume(kept.stage), int(self._images_left()), kept, True)
+            self._fit(name, self.family.resume(kept.stage), int(self._images_left()), kept, kept)
         best = _best(self.outcomes)
         self.trainer.show(best.result)
         best.network.low_precision = False
+        self.family.calibrate(best.network, best.result.temperature)
         best.network.record = {
             "stages": self._records,
             "stopped_because": reason,
@@ -65,31 +67,35 @@ class DepthSearch:
         }
         return best.network
 
-    def _search(self, last: Outcome | None) -> tuple[list[Outcome], str]:
+    def _search(self, start: Outcome | None) -> tuple[list[Outcome], str]:
+        """Every depth has the same start and as many images, so that a fall belongs to depth."""
         searched: list[Outcome] = []
+        last = start
         for depth in self.family.depths():
             if searched and self._images_left() < self.images_per_depth:
                 return searched, "the budget of images is spent"
             if not self.budget:
                 self.logger.begin(f"CNN depth {depth}", self.images_per_depth)
-            stage = self.family.deepen(last.stage if last else None, depth)
+            stage = self.family.deepen(start.stage if start else None, depth)
             images = int(min(self.images_per_depth, self._images_left()))
-            last = self._fit(f"depth {depth}", stage, images, last, self.family.grows)
+            last = self._fit(f"depth {depth}", stage, images, start, last)
             searched.append(last)
             self.logger.scalar("cnn by depth/cross-entropy", last.result.cross_entropy, depth)
             self.logger.scalar("cnn by depth/ALROC", last.result.area, depth)
             if len(searched) > 1:
                 previous = searched[-2].result.cross_entropy
                 if not last.result.cross_entropy < (1 - SIGNIFICANT_FALL) * previous:
-                    return searched, f"depth {depth} lowered the cross-entropy by less than 1%"
+                    return searched, f"depth {depth} {LEVELLED}"
         return searched, self.family.no_deeper
 
     def _fit(
-        self, name: str, stage: TrainingStage, images: int, previous: Outcome | None, inherits: bool
-    ) -> Outcome:
+        self, name: str, stage: TrainingStage, images: int, parent: Outcome | None,
+        previous: Outcome | None,
+    ) -> Outcome:  # fmt: skip
+        """`parent` is the stage that this one continues, and `previous` the one to compare with."""
         before = self.trainer.images_drawn
-        result = self.trainer.fit(stage, images, name)
-        inherited = previous.images_seen if previous and inherits else 0
+        result = self.trainer.fit(stage, images)
+        inherited = parent.images_seen if parent else 0
         outcome = Outcome(name, stage, result, inherited + self.trainer.images_drawn - before)
         self._add(outcome, previous)
         return outcome

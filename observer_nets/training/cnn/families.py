@@ -10,9 +10,12 @@ import torch
 from torch import Tensor
 
 from data_gen import Stream
-from observer_nets.observers import PaperNetwork, ResidualNetwork, TorchvisionNetwork
+from observer_nets.observers import BandNetwork, PaperNetwork, ResidualNetwork, TorchvisionNetwork
+from observer_nets.observers.grid_network import GridNetwork
 from observer_nets.observers.network import Network
-from observer_nets.training.cnn.background_objective import BackgroundObjective
+from observer_nets.observers.template_path import wiener_gains
+from observer_nets.training.cnn.background_objective import BackgroundObjective, BandObjective
+from observer_nets.training.cnn.band import covariances
 from observer_nets.training.cnn.loop import Objective, Trainer, TrainingStage
 from observer_nets.training.cnn.multi_signal import (
     MULTI_SIGNAL_SHARE,
@@ -31,7 +34,6 @@ MUON_RATE_RATIO, MUON_RATE_RATIO_ON_LABELS = 6.0, 2.0
 class Family(ABC):
     """Makes the networks of one depth search. A stage's network is the one that it trains."""
 
-    grows: bool  # whether a deeper network starts from the last one
     no_deeper = "the next depth would exceed cnn.max_depth"
 
     def __init__(self, trainer: Trainer) -> None:
@@ -51,12 +53,16 @@ class Family(ABC):
         return None
 
     @abstractmethod
-    def deepen(self, previous: TrainingStage | None, depth: int) -> TrainingStage:
-        """A stage for a new network of this depth. The previous one is left as it is."""
+    def deepen(self, start: TrainingStage | None, depth: int) -> TrainingStage:
+        """A stage for a new network of this depth. The start is left as it is."""
 
     @abstractmethod
     def resume(self, previous: TrainingStage) -> TrainingStage:
         """A stage that continues the training of a copy of a network."""
+
+    def calibrate(self, network: Network, temperature: float) -> None:
+        """Divide the kept network's scores by this, if the family does."""
+        return None
 
     def _standardise(self, network: Network, mean: Tensor) -> Tensor:
         """Make the network blind to the pixels' units. Returns the examples as it sees them."""
@@ -70,9 +76,7 @@ class Family(ABC):
 class PaperFamily(Family):
     """The paper's networks. Each depth is trained from scratch, by Adam at a constant rate."""
 
-    grows = False
-
-    def deepen(self, previous: TrainingStage | None, depth: int) -> TrainingStage:
+    def deepen(self, start: TrainingStage | None, depth: int) -> TrainingStage:
         network = PaperNetwork(self.task.size, self.task.location_count, depth, self.settings.width)
         self._standardise(network, self._examples.mean())
         return self._stage(network)
@@ -94,7 +98,7 @@ class TorchvisionFamily(PaperFamily):
     def depths(self) -> Iterable[int]:
         return [TorchvisionNetwork.depth]
 
-    def deepen(self, previous: TrainingStage | None, depth: int) -> TrainingStage:
+    def deepen(self, start: TrainingStage | None, depth: int) -> TrainingStage:
         network = TorchvisionNetwork(self.task.size, self.task.location_count, self.settings.family)
         self._standardise(network, self._examples.mean())
         return self._stage(network)
@@ -104,9 +108,7 @@ class TorchvisionFamily(PaperFamily):
 
 
 class FastFamily(Family):
-    """One network that starts as the Hotelling observer and grows in place."""
-
-    grows = True
+    """Networks that start as the Hotelling observer, and learn only a correction to it."""
 
     def start(self, images: int) -> TrainingStage:
         """Fit the per-pixel stage once, and keep it only if it clearly helps: it is not cheap."""
@@ -114,35 +116,47 @@ class FastFamily(Family):
         shaped.requires_grad_(False).skip.requires_grad_()
         adam = _adam(shaped.skip.parameters(), PIXEL_STAGE_RATE, 0.99)
         stage = TrainingStage(_SkipObjective(shaped), [adam], _rise_and_fall)
-        result = self.trainer.fit(stage, images, "per-pixel stage")
+        result = self.trainer.fit(stage, images)
         gain, error = result.gain_over(self.trainer.validate(plain))
         network = shaped if gain > 3 * error else plain
         network.requires_grad_().skip.requires_grad_(False)
         backgrounds = self._backgrounds
+        if isinstance(network, BandNetwork):
+            return self._stage(BandObjective(network))
         if backgrounds is not None and (backgrounds != backgrounds[0]).any():
             return self._stage(BackgroundObjective(network, self._examples, backgrounds))
         return self._stage(Objective(network))
 
-    def deepen(self, previous: TrainingStage | None, depth: int) -> TrainingStage:
-        assert previous
-        objective = copy.deepcopy(previous.objective)
-        assert isinstance(objective.network, ResidualNetwork)
+    def deepen(self, start: TrainingStage | None, depth: int) -> TrainingStage:
+        assert start
+        objective = copy.deepcopy(start.objective)
+        assert isinstance(objective.network, GridNetwork)
         objective.network.grow_to(depth)
         return self._stage(objective)
 
     def resume(self, previous: TrainingStage) -> TrainingStage:
         return self._stage(copy.deepcopy(previous.objective))
 
-    def _network(self, units: int) -> ResidualNetwork:
-        task, context = self.task, self.trainer.context
-        network = ResidualNetwork(task.size, task.location_count, 0, self.settings.width, units)
+    def calibrate(self, network: Network, temperature: float) -> None:
+        assert isinstance(network, GridNetwork)
+        network.temperature.fill_(temperature)
+
+    def _network(self, units: int) -> GridNetwork:
+        task, context, band = self.task, self.trainer.context, self.settings.band
+        smooth = wiener_gains(self._examples - context.hotelling.mean).shape if units else ()
+        shape = task.size, task.location_count, 0, self.settings.width, units, smooth
+        network = BandNetwork(*shape, band=band) if band else ResidualNetwork(*shape)
         standardised = self._standardise(network, context.hotelling.mean)
         network.skip.adopt(context.hotelling, standardised, network.sd)
-        network.adapt(standardised, context.moments.footprints)
+        if isinstance(network, BandNetwork):
+            statistics = context.moments.statistics
+            network.adapt(*covariances(task, statistics, network.band.size), statistics.signals)
+        else:
+            network.adapt(standardised, context.moments.footprints)
         return network
 
     def _stage(self, objective: Objective) -> TrainingStage:
-        on_labels = not isinstance(objective, BackgroundObjective)
+        on_labels = type(objective) is Objective
         ratio = MUON_RATE_RATIO_ON_LABELS if on_labels else MUON_RATE_RATIO
         stage = muon_stage(objective, self.settings.learning_rate, ratio, self.settings.bfloat16)
         share = MULTI_SIGNAL_SHARE if allows_multi_signal(self.task) else 0
@@ -175,7 +189,7 @@ def _adam(parameters: Iterable[Tensor], rate: float, beta: float) -> torch.optim
 class _SkipObjective(Objective):
     """The cross-entropy of the skip path alone."""
 
-    network: ResidualNetwork
+    network: GridNetwork
 
     def forward(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.network.skip((images - self.network.mean) / self.network.sd)

@@ -14,7 +14,6 @@ from observer_nets.observers.network import Network
 from observer_nets.training.checkpoints import State
 from observer_nets.training.cnn import cuda_graph
 from observer_nets.training.cnn.multi_signal import draw_multi_signal, one_hot, training_loss
-from observer_nets.training.cnn.recovery import Recovery
 from observer_nets.training.context import Context
 from observer_nets.training.validation import DIVERGED, ValidationResult
 
@@ -50,9 +49,7 @@ class TrainingStage:
     objective: Objective
     optimisers: list[torch.optim.Optimizer]
     rate: Callable[[float], float]  # the share of the peak learning rate, by share of steps done
-    multi_signal: float = (
-        0.0  # the share of steps, from the first, whose images hold several signals
-    )
+    multi_signal: float = 0.0  # the share of steps, from the first, with several signals an image
 
     def rates(self) -> list[Tensor]:
         return [group["lr"] for each in self.optimisers for group in each.param_groups]
@@ -92,7 +89,7 @@ class Trainer:
         self.batch, self.images_drawn, self._fits = self._share * self._group.size, 0, 0
         self.fabric = self._group.fabric(task.device)
 
-    def fit(self, stage: TrainingStage, images: int, name: str) -> ValidationResult:
+    def fit(self, stage: TrainingStage, images: int) -> ValidationResult:
         """Train on this many images, to the nearest batch, then validate in full."""
         self._fits += 1
         key, checkpointer, network = (
@@ -106,10 +103,10 @@ class Trainer:
             stage.load_state_dict(state)
         self._advance(done)
         if "losses" in state:
-            return ValidationResult(state["losses"], state["area"])
+            return ValidationResult(state["losses"], state["area"], state["temperature"])
 
         learn, rates = self._learn(stage), stage.rates()
-        steps, recovery = max(1, round(images / self.batch)), Recovery(**state.get("recovery", {}))
+        steps = max(1, round(images / self.batch))
         validate_every = min(math.ceil(steps / POINTS_A_CURVE), 500 + steps // 100)
         recent = state.get("recent", torch.zeros(())).to(self.task.device)
         for multi_signal, last in ((True, int(stage.multi_signal * steps)), (False, steps)):
@@ -117,17 +114,17 @@ class Trainer:
             while done < last:
                 done += 1
                 for rate, peak in zip(rates, peaks, strict=True):
-                    rate.fill_(peak * recovery.pace * stage.rate((done - 0.5) / steps))
+                    rate.fill_(peak * stage.rate((done - 0.5) / steps))
                 recent += step((self.seed, "cnn", self.images_drawn, self._group.rank))
                 self._advance(1)
                 if done % STEPS_A_REPORT == 0 or done == steps:
-                    self._report(stage, name, recent / (1 + (done - 1) % STEPS_A_REPORT), recovery)
+                    loss = self._group.broadcast(recent.item) / (1 + (done - 1) % STEPS_A_REPORT)
+                    self._log(f"training {stage.objective.figure}", loss)
                     recent.zero_()
                 if done % validate_every == 0 and done < steps:
                     self.show(self.validate(network, INTERIM_SHARE))
                 if checkpointer.is_due:
-                    position = {"steps": done, "recent": recent, "recovery": vars(recovery)}
-                    checkpointer.save(key, position | stage.state_dict())
+                    checkpointer.save(key, {"steps": done, "recent": recent} | stage.state_dict())
         result = self.show(self.validate(network))
         checkpointer.save(key, {"steps": done, **stage.state_dict(), **vars(result)})
         return result
@@ -174,13 +171,6 @@ class Trainer:
     def _advance(self, steps: int) -> None:
         self.images_drawn += steps * self.batch
         self.logger.advance(steps * self.batch)
-
-    def _report(self, stage: TrainingStage, name: str, recent: Tensor, recovery: Recovery) -> None:
-        loss = self._group.broadcast(recent.item)
-        if recovery.undoes(loss, self.task.location_count + 1, stage.optimisers):
-            self.logger.note(f"CNN {name} diverged: going back, at half the learning rate")
-        else:
-            self._log(f"training {stage.objective.figure}", loss)
 
     def show(self, result: ValidationResult) -> ValidationResult:
         """Add a result to the curves, on which all stages follow one another."""

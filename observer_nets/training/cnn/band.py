@@ -1,0 +1,68 @@
+"""Finding the band of cosines in which a task's background lies, and the covariances within it."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from data_gen import ClassStatistics, SimulatedTask, Stream, Task
+from data_gen.axes import Size
+from data_gen.spectrum import transform
+from data_gen.task import block_size
+from observer_nets.observers.band import CELL, CosineBases
+
+LEFT_OUT = 0.01  # the share of the background's information that may lie beyond an axis's band
+MAX_POINTS = 2304
+MAX_SHARE = 0.25  # of the pixels; in a wider band the CNN reads the pixels themselves
+
+
+def allows_band(task: Task) -> bool:
+    """Whether known signals are added to a background, in noise that does not depend on it."""
+    return (
+        isinstance(task, SimulatedTask)
+        and task.keeps_moments
+        and task.noise.kind != "none"
+        and not task.noise.counts_photons
+        and not any(signal.factors or signal.background for signal in task.placed_signals)
+    )
+
+
+def narrow_band(task: Task) -> Size | None:
+    """The band, if there is a background to learn and the band is a small part of the image."""
+    if not (isinstance(task, SimulatedTask) and allows_band(task)):
+        return None
+    if not task.background.random or task.background.gaussian:
+        return None
+    band = find_band(task, math.inf)
+    return band if math.prod(band) <= min(MAX_POINTS, MAX_SHARE * math.prod(task.size)) else None
+
+
+@torch.no_grad()
+def find_band(task: SimulatedTask, max_points: float = MAX_POINTS) -> Size:
+    """The fewest cosines that hold nearly all that the noise lets be known of the background."""
+    count = max(32, min(256, 2**21 // math.prod(task.size)))
+    cases = task.cases(0 * task.labels(0, count), Stream("band", device=task.device))
+    assert cases.backgrounds is not None
+    parts = cases.backgrounds, cases.images - cases.backgrounds
+    background, noise = (transform(x.double(), periodic=False).var(0) for x in parts)
+    information, band = (background / noise).nan_to_num().log1p().cpu() + 1e-30, []
+    for axis in range(information.ndim):
+        along = information.movedim(axis, 0).flatten(1).sum(1).cumsum(0)
+        band.append(int((along < (1 - LEFT_OUT) * along[-1]).sum()) + 1)
+    scale = min(1, max_points / math.prod(band)) ** (1 / len(band))
+    cells = (math.ceil(scale * kept / CELL) for kept in band)
+    return tuple(CELL * max(1, min(x, n // CELL)) for x, n in zip(cells, task.size, strict=True))
+
+
+def covariances(task: Task, statistics: ClassStatistics, band: Size) -> tuple[Tensor, Tensor]:
+    """The covariance of the band's cosines without a signal, and its noise's part."""
+    assert isinstance(task, SimulatedTask)
+    noise = task.noise.covariance(statistics.mean)
+    assert noise
+    identity = torch.eye(math.prod(band), dtype=torch.float64, device=task.device).view(-1, *band)
+    bases, parts = CosineBases(task.size, band).to(identity), block_size(task.size, task.device)
+    total, own = (
+        torch.cat([bases(each @ bases(x, inverse=True)).flatten(1) for x in identity.split(parts)])
+        for each in (statistics.absent, noise)
+    )
+    return total, own
