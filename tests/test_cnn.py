@@ -169,8 +169,6 @@ def test_validation_images_beyond_memory_are_drawn_again_the_same(monkeypatch):
 class Scripted(Family):
     """A family, and its own trainer, whose fits end at the given cross-entropies."""
 
-    grows = True
-
     def __init__(self, entropies, overrides):
         self.settings = prepare("bke", "default", overrides, CPU)[1].cnn
         self.trainer = self.validation = self
@@ -184,7 +182,7 @@ class Scripted(Family):
     def resume(self, previous):
         return self.deepen(None, previous.objective.network.depth)
 
-    def fit(self, stage, images, name):
+    def fit(self, stage, images):
         self.images_drawn += images
         return ValidationResult(torch.full((2,), float(next(self.entropies))), 0.5)
 
@@ -192,11 +190,11 @@ class Scripted(Family):
 @pytest.mark.parametrize(
     ("entropies", "override", "seen", "kept", "reason"),
     [
-        ([1, 0.98, 0.975, 0.9], "max_depth=9", [1, 2, 3, 10], "depth 4 continued", "less than 1%"),
-        ([1, 0.98, 0.99, 0.9], "max_depth=9", [1, 2, 3, 9], "depth 3 continued", "less than 1%"),
-        ([1, 0.995, 1.1], "max_depth=9", [1, 2, 10], "depth 3", "less than 1%"),
-        ([1, 0.9, 0.8], "max_depth=3", [1, 2, 10], "depth 3 continued", "max_depth"),
-        ([1, 0.9], "images=2000", [1, 2], "depth 3", "budget"),
+        ([1, 0.98, 0.975, 0.9], "max_depth=9", [1, 1, 1, 8], "depth 3 continued", "less than 1%"),
+        ([1, 0.98, 0.99, 0.9], "max_depth=9", [1, 1, 1, 8], "depth 3 continued", "less than 1%"),
+        ([1, 0.995, 1.1], "max_depth=9", [1, 1, 9], "depth 3", "less than 1%"),
+        ([1, 0.9, 0.8], "max_depth=3", [1, 1, 9], "depth 3 continued", "max_depth"),
+        ([1, 0.9], "images=2000", [1, 1], "depth 3", "budget"),
     ],
 )
 def test_the_depth_search_follows_the_one_percent_rule(entropies, override, seen, kept, reason):

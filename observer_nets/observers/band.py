@@ -37,7 +37,9 @@ class Band(nn.Module):
         """Fit the fixed parts to the covariance of the band's cosines, and to its noise's part."""
         grid = functools.reduce(torch.kron, (cosine_basis(n, noise) for n in self.size))
         variances, directions = torch.linalg.eigh(noise)
-        whitener = directions * variances.clamp(min=1e-8 * variances[-1]).rsqrt() @ directions.T @ grid
+        whitener = (
+            directions * variances.clamp(min=1e-8 * variances[-1]).rsqrt() @ directions.T @ grid
+        )
         variances, directions = torch.linalg.eigh(whitener.T @ total @ whitener)
         background = (variances - 1).clamp(min=0)
         gains = torch.stack([background, 2 * background.sqrt()]) / (background + 1)

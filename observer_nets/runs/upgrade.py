@@ -25,7 +25,9 @@ def upgrade(stored: dict[str, Any], version: int) -> dict[str, Any]:
     """The contents of an observer's file or of tested.npz, as the present version writes them."""
     if version < 4 and stored.get("kind") == ResidualNetwork.kind:
         stored["kind"], weights = _EarlyResidualNetwork.kind, stored["weights"]
-        weights["skip.weights"] = nn.functional.pad(weights["skip.weights"][:, None], (0, POWERS - 1))
+        weights["skip.weights"] = nn.functional.pad(
+            weights["skip.weights"][:, None], (0, POWERS - 1)
+        )
         weights["skip.wiener"] = torch.zeros(())
         weights["skip.noise_sd"] = weights["temperature"] = torch.ones(())
     if version < 4 and "truth" in stored:  # its grey pictures were tiled already
