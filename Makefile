@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # Libraries are compiled as they are first used, which is far quicker than compiling them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint pytest install benchmark
+.PHONY: run test test-gpu lint pytest install benchmark
 
 run: $(INSTALLED)
 	$(BIN)/python train.py --task clb
@@ -20,7 +20,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 pytest: $(INSTALLED)
-	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4
+	OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
+
+test-gpu: $(INSTALLED)
+	$(BIN)/python -c "import observer_nets.devices as d; d.find_device('cuda')"
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 6 \
+		$(patsubst %,tests/test_%.py,on_cuda cuda_graph cnn score_observer simulators streams)
 
 benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/accuracy.py clb lumpy bke speckle --seeds 3

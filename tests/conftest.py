@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 import subprocess
@@ -9,6 +10,10 @@ from workspace import MINE, ROOT, TASK
 
 from observer_nets.cli import main
 from observer_nets.training.registry import OBSERVERS
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that torch has imported
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ from plain import small_task
 from scipy import stats
 
 import observer_nets as on
-from data_gen import Stream, load_task
+from data_gen import InputError, Stream, load_task
 from observer_nets import roc
 from observer_nets.evaluation import rate
 from observer_nets.observers import PaperNetwork, ResidualNetwork, ideal_observer
@@ -17,6 +17,7 @@ from observer_nets.training.cnn.loop import Objective, TrainingStage
 from observer_nets.training.cnn.multi_signal import (
     allows_multi_signal,
     draw_multi_signal,
+    expected_targets,
     one_hot,
     training_loss,
 )
@@ -53,7 +54,7 @@ def test_the_cnn_nears_the_ideal_observer_in_laplacian_noise():
     def ideal(images):
         return (images[:, None].abs() - (images[:, None] - signals).abs()).sum((2, 3)) / 2**0.5
 
-    cnn = fit(task, images=100_000, images_per_depth=30_000)
+    cnn = fit(task, images=40_000, images_per_depth=20_000)
     area = areas(task, cnn=cnn, ho=fit(task, "ho"), ideal=ideal)
     assert area["ideal"].value - area["ho"].value > 0.08
     assert area["ideal"].value - area["cnn"].value < 0.02
@@ -71,11 +72,81 @@ def test_the_cnn_sees_a_signal_to_which_linear_observers_are_blind():
     assert area["jcqo"].value - area["cnn"].value < 0.03
 
 
-def test_the_cnn_beats_the_hotelling_observer_on_sparse_lumps():
+@pytest.mark.parametrize("band", [None, (6, 8)])
+def test_the_cnn_beats_the_hotelling_observer_on_sparse_lumps(band):
     task = small_task(background=LUMPY, signal={"kind": "gaussian", "amplitude": 2, "width": 2})
-    area = areas(task, cnn=fit(task, images=80_000), ho=fit(task, "ho"))
+    area = areas(task, cnn=fit(task, images=50_000, band=band), ho=fit(task, "ho"))
     gap = roc.paired_difference(area["cnn"], area["ho"])
     assert gap.value > 5 * gap.se
+
+
+def test_the_band_follows_the_backgrounds_scale_and_not_the_pixels_units():
+    def band(*changes):
+        return prepare("lumpy", "default", changes, CPU)[1].cnn.band
+
+    rows, columns = band("size=[64, 128]", "background.lumps=16")
+    assert 12 <= rows <= 18 and 1.6 < columns / rows < 2.2
+    assert band("imaging.height=4e-5", "noise.sd=2e-5") == band()
+    assert band("background.width=1", "imaging.width=0", "background.amplitude=3") is None
+    assert band("background=none") is None and band("noise.kind=poisson") is None
+
+
+@pytest.mark.parametrize(
+    ("task", "band"), [("lumpy", (66, 8)), ("lumpy", (60, 60)), ("clb", (8, 8))]
+)
+def test_a_band_that_cannot_work_is_refused(task, band):
+    with pytest.raises(InputError, match=r"cnn\.band"):
+        fit(task, band=band)
+
+
+def test_the_per_pixel_stage_works_under_a_strong_background():
+    task = small_task(
+        size=[24, 32],
+        background={"kind": "lumpy", "lumps": 6, "amplitude": 60, "width": 7},
+        signal={"kind": "gaussian", "amplitude": 1, "width": 1.5},
+        noise={"kind": "laplacian", "sd": 2},
+    )
+    network = fit(task, images=16_000, max_depth=1, batch=50)
+    start = network.record["stages"][0]["alroc"]
+    validation = ValidationSet(task, 4000, 0)
+    assert start - validation.validate(fit(task, "ho")).area > 0.04
+
+
+def test_blocks_do_not_amplify_large_features_however_many_there_are():
+    torch.manual_seed(0)
+    network = ResidualNetwork((16, 16), 1, depth=60, width=16, units=0)
+    for block in network.blocks:
+        torch.nn.init.normal_(block.spread.weight, std=0.2)
+    features = 100 * torch.randn(4, 16, 2, 2)
+    assert torch.nn.Sequential(*network.blocks)(features).std() < 1.1 * features.std()
+
+
+@pytest.mark.parametrize("excess", [1, 1.4])
+def test_the_temperature_undoes_overconfidence_and_nothing_else(excess):
+    task = small_task(signal={"kind": "gaussian", "amplitude": 2, "width": 1.5})
+    observer = fit(task, "ho").cpu()
+    observer.templates *= excess
+    observer.snr *= excess**0.5
+    found = ValidationSet(task, 8000, 0).validate(observer).temperature
+    assert found == pytest.approx(excess, rel=0.05)
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_expected_targets_leave_the_loss_its_mean_and_less_of_its_noise(several):
+    task = small_task(size=[12, 30], locations=[[5, 5], [5, 8], [5, 25]])
+    labels, signals = task.labels(0, 40_000), task.signals().flatten(1).float()
+    cases, targets = draw_multi_signal(task, len(labels), Stream(0))
+    images, targets = (
+        (cases.images, targets) if several else (task.draw(labels, Stream(1)), one_hot(labels, 3))
+    )
+    responses = images.flatten(1) @ signals.T / 4
+    expected = expected_targets(targets, responses, signals @ signals.T / 4)
+    errors = (expected - targets)[:, 1:]
+    # Their error is uncorrelated with anything that the image shows.
+    for seen in (1, *responses.T[..., None]):
+        products = errors * seen
+        assert (products.mean(0).abs() < 4 * products.std(0) / 200).all()
+    assert (expected.var(0) < 0.6 * targets.var(0))[1:].all()
 
 
 def test_the_papers_network_learns_a_task_with_a_closed_form():
@@ -102,10 +173,10 @@ def test_scores_do_not_depend_on_the_units_of_the_pixels(scale):
 
 def test_a_seed_reproduces_a_network_whatever_was_trained_before_it():
     task = small_task(background=LUMPY)
-    first, other = (fit(task, seed=seed, images=10_000).stem[0].weight for seed in (1, 2))
+    first, other = (fit(task, seed=seed, images=10_000).hint for seed in (1, 2))
     cnn = {"width": 16, "validation_images": 4000, "max_depth": 3, "batch": 100, "images": 10_000}
     fitter = Fitter(Context(*prepare(task, "default", {"cnn": cnn}, DEVICE), seed=1))
-    again = [fitter.fit(name, OBSERVERS[name]) for name in ("jcqo", "cnn")][1].stem[0].weight.cpu()
+    again = [fitter.fit(name, OBSERVERS[name]) for name in ("jcqo", "cnn")][1].hint.cpu()
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
 
@@ -217,7 +288,7 @@ def test_the_paper_preset_is_the_published_recipe(name, per_class, bank):
     assert (cnn.first_depth, cnn.depth_step, cnn.width, cnn.bank_parts) == (1, 2, 32, 1)
 
 
-@pytest.mark.parametrize(("deepest", "first"), [(1, 1), (2, 2), (4, 3)])
+@pytest.mark.parametrize(("deepest", "first"), [(1, 1), (4, 4), (9, 5)])
 def test_the_search_starts_no_deeper_than_it_may_go(deepest, first):
     cnn = prepare("bke", "default", [f"cnn.max_depth={deepest}"], CPU)[1].cnn
     assert cnn.first_depth == first

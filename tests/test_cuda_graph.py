@@ -100,6 +100,7 @@ def replays(monkeypatch):
         ({**TEXTURES, "noise": RAMP}, [], True),
         ({"background": LUMPY}, ["cnn.family=paper", "cnn.bank=500"], True),
         ({"background": LUMPY}, [], False),
+        ({**APART, "background": LUMPY}, ["cnn.band=[4, 6]", "cnn.bank=500"], True),
     ],
 )
 def test_replayed_steps_train_the_same_network(changes, overrides, inside, replays, monkeypatch):

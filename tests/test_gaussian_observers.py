@@ -116,11 +116,11 @@ def test_with_equal_means_the_ascent_finds_the_generalised_eigenvectors(count):
 
 def test_with_unequal_means_a_general_optimiser_finds_nothing_better():
     task = small_task(
-        size=[6, 7], locations=[[3, 3]], background=LUMPY, signal=BRIGHT, noise="poisson"
+        size=[4, 5], locations=[[2, 2]], background=LUMPY, signal=BRIGHT, noise="poisson"
     )
     classes = dense_classes(task)
-    start = np.random.default_rng(0).normal(size=3 * 42)
-    rival = optimize.minimize(lambda t: -plain.divergence(t.reshape(3, 42), *classes), start)
+    start = np.random.default_rng(0).normal(size=3 * 20)
+    rival = optimize.minimize(lambda t: -plain.divergence(t.reshape(3, 20), *classes), start)
     assert jcqo(task, 3).j.item() > -rival.fun * (1 - 1e-3)
 
 

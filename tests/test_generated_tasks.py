@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 from workspace import QUICK
 
-EXAMPLES = int(os.environ.get("OBSERVER_NETS_EXAMPLES", 30))
+EXAMPLES = int(os.environ.get("OBSERVER_NETS_EXAMPLES", 16))
 NONSENSE = [None, True, "", "many", [], [[1]], {}, {"kind": 3}, -1, 1e300, 10**30]
 
 

@@ -57,7 +57,7 @@ def test_auto_takes_a_card_that_torch_has_kernels_for(install, cards, built, cho
 def test_a_smaller_card_gets_less_work(install):
     def work(device):
         cnn = _defaults(Scale(64 * 64, 10, device, load_task("lumpy").background))["cnn"]
-        return cnn["images"] * cnn["width"] ** 2 * cnn["max_depth"]
+        return cnn["images"] * cnn["width"] ** 2
 
     works = [work(torch.device("cpu"))]
     for card in ("T4", "laptop", "H100"):

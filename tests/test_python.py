@@ -223,7 +223,7 @@ def test_a_torchvision_classifier_learns_and_is_stored(command, figures):
     family = ["--set=cnn.family=resnet18", "--set=cnn.images=700", "--observers=cnn"]
     assert command("train", *task, *family)[0] == 0
     assert figures("--cases=200")["runs"][0]["observers"]["cnn"]["alroc"]["value"] > 0.8
-    for name in ("resnet", "vit_b_32"):
+    for name in ("resnet", "densenet121"):
         assert "cnn.family" in command("train", *task, f"--set=cnn.family={name}")[2]
 
 

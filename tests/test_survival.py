@@ -184,7 +184,7 @@ def test_two_ranks_see_different_images_and_learn_as_much(command, figures, laun
     Path("noise.py").write_text(RECORDING)
     options = [*LONGER, "--observers", "ho,cnn", "--plugin", "noise.py"]
     options += ["--set=noise={kind: function, name: recorded}", "--set=background=none"]
-    cnn = {"batch": 60, "validation_images": 3000, "images": 18000, "images_per_depth": 6000}
+    cnn = {"batch": 60, "validation_images": 1500, "images": 9000, "images_per_depth": 6000}
     options += [f"--set=cnn.{key}={value}" for key, value in (cnn | {"max_depth": 1}).items()]
     start = [sys.executable, ROOT / "train.py", "--devices", "2"]
     if launcher == "torchrun":

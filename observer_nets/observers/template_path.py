@@ -69,8 +69,10 @@ class TemplatePath(nn.Module):
         return (images - self.bases(self.wiener * self.bases(images), inverse=True)) / self.noise_sd
 
     def _units(self, pixels: Tensor) -> Tensor:
-        shapes = nn.functional.normalize(self.templates, math.inf, eps=1e-30)
-        powers = torch.stack([self.templates * shapes**n for n in range(POWERS)], -1)
+        # Polynomials in the template's strength, orthogonal over a Gaussian signal's energy.
+        x = nn.functional.normalize(self.templates, math.inf, eps=1e-30).abs()
+        polynomials = torch.stack([x**0, 3 * x - 2, (10 * x - 12) * x + 3], -1)
+        powers = self.templates[..., None] * polynomials
         total = pixels.new_zeros(())
         for slope, threshold, weights in zip(
             2 * self.log_slopes.exp(), 2 * self.thresholds, self.weights, strict=True

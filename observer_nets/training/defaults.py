@@ -8,14 +8,13 @@ import numpy as np
 import torch
 
 from data_gen import Background, Task, load_task
-from data_gen.axes import Size
 from data_gen.errors import InputError, require
 from data_gen.io.dataset import Dataset
 from data_gen.moments import GIBIBYTE_OF_PIXELS, default_samples
 from data_gen.settings import Overrides, assignments, merge, override, validate
 from data_gen.task_file import TRAINING_SECTIONS
-from observer_nets.training.cnn.band import narrow_band
-from observer_nets.training.settings import TrainingSettings
+from observer_nets.training.cnn.band import image_cost, narrow_band
+from observer_nets.training.settings import CnnSettings, TrainingSettings
 
 MAX_PASSES = 25  # of a CNN over a dataset
 TORCHVISION_SHARE = 0.03  # of the budget, since those classifiers take far longer an image
@@ -51,8 +50,8 @@ def prepare(
     defaults = _defaults(scale)
     cnn, jcqo = defaults["cnn"], defaults["jcqo"]
     chosen = layered(merge(defaults, {"cnn": {"band": narrow_band(task)}})).cnn
-    if chosen.family == "fast" and chosen.band:
-        cnn |= _band_defaults(scale, chosen.band)
+    if chosen.family == "fast":
+        cnn |= _fast_defaults(scale, cnn, chosen)
     if chosen.family not in ("fast", "paper"):
         cnn["images"] = max(1000, round(TORCHVISION_SHARE * cnn["images"]))
         cnn["batch"] = min(cnn["batch"], 64)
@@ -97,7 +96,7 @@ def _defaults(scale: Scale) -> dict[str, Any]:
         "batch": batch,
         "width": 64 if wide else 32,
         "depth_step": 3 if wide else 2,
-        "max_depth": 30,
+        "max_depth": 40,
         "bfloat16": bfloat16,
     }
     # A CUDA graph can draw from a bank, but not a random number of lumps.
@@ -113,15 +112,19 @@ def _defaults(scale: Scale) -> dict[str, Any]:
     }
 
 
-def _band_defaults(scale: Scale, band: Size) -> dict[str, Any]:
-    """The cost of an image is mostly that of its band, so the network can be wider and deeper."""
-    cost = math.prod(band) + scale.pixels / 200 + 20
+def _fast_defaults(scale: Scale, cnn: dict[str, Any], chosen: CnnSettings) -> dict[str, Any]:
+    """The search starts at a depth that suits the whole budget, which short fits cannot show."""
+    wide = cnn["width"] > 32
+    if not chosen.band:
+        images = cnn["images"] if wide else round(cnn["images"] / 2, -3) or 1000
+        return {"images": images, "first_depth": min(9 if wide else 5, chosen.max_depth)}
+    share = image_cost(scale.pixels, None) / image_cost(scale.pixels, chosen.band)
     return {
-        "band": band,
-        "images": round(8e7 / cost, -3) or 1000,
-        "batch": 96,
-        "width": 64,
-        "first_depth": 10,
+        "band": chosen.band,
+        "images": round(share * cnn["images"], -3) or 1000,
+        "batch": min(cnn["batch"], 48) if scale.device.type == "cpu" else cnn["batch"],
+        "width": 64 if wide else 48,
+        "first_depth": min(16 if wide else 12, chosen.max_depth),
         "depth_step": 4,
     }
 

@@ -87,9 +87,9 @@ class CnnSettings(Settings):
 class ScoreSettings(Settings):
     images: Count | None = None  # by default, about as much work as cnn.images
     band: tuple[EVEN, EVEN] | None = None
-    batch: Annotated[Count, Field(le=10**6)] = 64
-    width: Annotated[Count, Field(le=2048)] = 64
-    depth: Annotated[Count, Field(le=200)] = 10
+    batch: Annotated[Count, Field(le=10**6)] = 48
+    width: Annotated[Count, Field(le=2048)] = 48
+    depth: Annotated[Count, Field(le=200)] = 12
     learning_rate: Positive = 3e-3
 
 

@@ -84,7 +84,7 @@ class ValidationSet:
 
 
 def _temperature(scores: Tensor, labels: Tensor) -> float:
-    """The most likely one (Guo and others 2017), or 1 unless it gains a nat, as Akaike would ask."""
+    """The most likely one (Guo and others 2017), if it gains the nat that Akaike's rule asks."""
     losses = {each: cross_entropy(scores / each, labels).sum().item() for each in TEMPERATURES}
     best = min(losses, key=losses.__getitem__)
     return best if losses[best] < losses[1.0] - 1 else 1.0

@@ -7,28 +7,43 @@ best linear estimate, which the Hotelling templates already make. Only training 
 
 from torch import Tensor, nn
 
-from data_gen import Cases
+from data_gen import Cases, Task
 from data_gen.axes import along_axes, patches
+from data_gen.imaging.noise import GaussianNoise
 from data_gen.spectrum import cosine_basis
 from observer_nets.observers import BandNetwork, ResidualNetwork
 from observer_nets.training.cnn.loop import Objective
-from observer_nets.training.cnn.multi_signal import training_loss
+from observer_nets.training.cnn.multi_signal import expected_targets, training_loss
 
 WEIGHT = 7.0
-BAND_WEIGHT = 25.0
+BAND_WEIGHT = 6.0
 POINTS_A_CELL = 2  # along each axis
 
 
 class BandObjective(Objective):
     network: BandNetwork
 
+    def __init__(self, network: BandNetwork, task: Task) -> None:
+        super().__init__(network)
+        noise, signals = getattr(task, "noise", None), task.signals()
+        self._templates = None  # for a known background
+        if isinstance(noise, GaussianNoise) and signals is not None:
+            templates = signals.flatten(1) / noise.sd**2
+            self._templates = templates.float()
+            self._overlaps = (templates @ signals.flatten(1).T).float()
+
     def extra_targets(self, cases: Cases) -> tuple[Tensor, ...]:
         assert cases.backgrounds is not None
-        return (self.network.band.points(cases.backgrounds - self.network.mean),)
+        hidden = self.network.band.points(cases.backgrounds - self.network.mean)
+        if self._templates is None:
+            return (hidden,)
+        return hidden, (cases.images - cases.backgrounds).flatten(1) @ self._templates.T
 
     def forward(  # type: ignore[override]
-        self, images: Tensor, targets: Tensor, hidden: Tensor
+        self, images: Tensor, targets: Tensor, hidden: Tensor, responses: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
+        if responses is not None:
+            targets = expected_targets(targets, responses, self._overlaps)
         deviations, band = images - self.network.mean, self.network.band
         points = band.points(deviations)
         scores, missed = self.network.scores_and_missed(deviations, points)

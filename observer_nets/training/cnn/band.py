@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from data_gen import ClassStatistics, SimulatedTask, Stream, Task
+from data_gen import ClassStatistics, InputError, SimulatedTask, Stream, Task
 from data_gen.axes import Size
 from data_gen.spectrum import transform
 from data_gen.task import block_size
 from observer_nets.observers.band import CELL, CosineBases
 
-LEFT_OUT = 0.01  # the share of the background's information that may lie beyond an axis's band
+LEFT_OUT = 0.002  # the share of the background's information that may lie beyond an axis's band
 MAX_POINTS = 2304
 MAX_SHARE = 0.25  # of the pixels; in a wider band the CNN reads the pixels themselves
 
@@ -27,11 +27,28 @@ def allows_band(task: Task) -> bool:
     )
 
 
+def image_cost(pixels: int, band: Size | None) -> float:
+    """A default network's work on one image, in units of the strided network's on one pixel."""
+    return 300 * math.prod(band) / CELL ** len(band) + pixels / 5 + 500 if band else pixels + 4000
+
+
+def check_band(key: str, band: Size | None, task: Task) -> None:
+    if band and not allows_band(task):
+        raise InputError(
+            f"{key} needs a simulated task with known, added signals, noise that does not depend "
+            "on the image, and no processing"
+        )
+    if band and (math.prod(band) > MAX_POINTS or any(map(int.__gt__, band, task.size))):
+        raise InputError(
+            f"{key}: may not exceed the size {list(task.size)}, nor {MAX_POINTS:,} cosines in all"
+        )
+
+
 def narrow_band(task: Task) -> Size | None:
     """The band, if there is a background to learn and the band is a small part of the image."""
     if not (isinstance(task, SimulatedTask) and allows_band(task)):
         return None
-    if not task.background.random or task.background.gaussian:
+    if not task.background.random or task.background.gaussian or min(task.size) < CELL:
         return None
     band = find_band(task, math.inf)
     return band if math.prod(band) <= min(MAX_POINTS, MAX_SHARE * math.prod(task.size)) else None
@@ -60,9 +77,10 @@ def covariances(task: Task, statistics: ClassStatistics, band: Size) -> tuple[Te
     noise = task.noise.covariance(statistics.mean)
     assert noise
     identity = torch.eye(math.prod(band), dtype=torch.float64, device=task.device).view(-1, *band)
-    bases, parts = CosineBases(task.size, band).to(identity), block_size(task.size, task.device)
+    bases = CosineBases(task.size, band).to(task.device).double()
+    parts = identity.split(block_size(task.size, task.device))
     total, own = (
-        torch.cat([bases(each @ bases(x, inverse=True)).flatten(1) for x in identity.split(parts)])
+        torch.cat([bases(each @ bases(x, inverse=True)).flatten(1) for x in parts])
         for each in (statistics.absent, noise)
     )
     return total, own

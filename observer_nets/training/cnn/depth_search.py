@@ -9,9 +9,8 @@ from observer_nets.training.cnn.loop import TrainingStage
 from observer_nets.training.validation import ValidationResult
 
 SIGNIFICANT_FALL, LEVELLED = 0.01, "lowered the cross-entropy by less than 1%"
-DEPTH_SHARE = 0.05  # of the budget, for each depth; one long last stage learns more than many short
-START_SHARE = 0.5  # of one depth's images, for whatever the family does first
-START_STEPS, MAX_START_SHARE = 96, 0.2  # but it gets these steps, within this share of the budget
+DEPTH_SHARE = 0.04  # of the budget, for each depth; one long last stage learns more than many short
+START_STEPS, MAX_START_SHARE = 96, 0.125  # for what the family tries first, within this share
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,8 @@ class DepthSearch:
         """The network with the lowest validation cross-entropy, with a record of the search."""
         if self.budget:
             self.logger.begin("CNN", self.budget)
-        least = min(START_STEPS * self.settings.batch, MAX_START_SHARE * self._images_left())
-        stage = self.family.start(round(max(least, START_SHARE * self.images_per_depth)))
+        images = min(START_STEPS * self.settings.batch, MAX_START_SHARE * self._images_left())
+        stage = self.family.start(round(images))
         if stage:
             result = self.trainer.validate(stage.objective.network)
             self._add(Outcome("start", stage, result, self.trainer.images_drawn), None)

@@ -23,9 +23,11 @@ from observer_nets.training.cnn.multi_signal import (
     training_loss,
 )
 from observer_nets.training.cnn.muon import Muon
+from observer_nets.training.validation import ValidationResult
 
 PIXEL_UNITS = 3
-PIXEL_STAGE_RATE = 0.03
+PIXEL_STAGE_RATE = 0.05
+PIXEL_STAGE_TRIALS = 3  # the length of its fit, in trials
 # Muon's learning rate over Adam's. Labels alone give a far noisier gradient than backgrounds do,
 # and at the higher rate a faint signal is never found.
 MUON_RATE_RATIO, MUON_RATE_RATIO_ON_LABELS = 6.0, 2.0
@@ -49,7 +51,7 @@ class Family(ABC):
         return range(settings.first_depth, settings.max_depth + 1, settings.depth_step)
 
     def start(self, images: int) -> TrainingStage | None:
-        """Prepare, on about this many images, a network that is of use before the search."""
+        """Prepare a network that is of use before the search. A trial may take this many images."""
         return None
 
     @abstractmethod
@@ -111,18 +113,12 @@ class FastFamily(Family):
     """Networks that start as the Hotelling observer, and learn only a correction to it."""
 
     def start(self, images: int) -> TrainingStage:
-        """Fit the per-pixel stage once, and keep it only if it clearly helps: it is not cheap."""
-        plain, shaped = self._network(units=0), self._network(PIXEL_UNITS)
-        shaped.requires_grad_(False).skip.requires_grad_()
-        adam = _adam(shaped.skip.parameters(), PIXEL_STAGE_RATE, 0.99)
-        stage = TrainingStage(_SkipObjective(shaped), [adam], _rise_and_fall)
-        result = self.trainer.fit(stage, images)
-        gain, error = result.gain_over(self.trainer.validate(plain))
-        network = shaped if gain > 3 * error else plain
+        gaussian = self.settings.band and self.task.noise.gaussian  # type: ignore[attr-defined]
+        network = self._network(units=0) if gaussian else self._with_pixel_stage(images)
         network.requires_grad_().skip.requires_grad_(False)
         backgrounds = self._backgrounds
         if isinstance(network, BandNetwork):
-            return self._stage(BandObjective(network))
+            return self._stage(BandObjective(network, self.task))
         if backgrounds is not None and (backgrounds != backgrounds[0]).any():
             return self._stage(BackgroundObjective(network, self._examples, backgrounds))
         return self._stage(Objective(network))
@@ -140,6 +136,22 @@ class FastFamily(Family):
     def calibrate(self, network: Network, temperature: float) -> None:
         assert isinstance(network, GridNetwork)
         network.temperature.fill_(temperature)
+
+    def _with_pixel_stage(self, images: int) -> GridNetwork:
+        """Try the per-pixel stage, and go on with it only if it clearly helps: it is not cheap."""
+        plain, shaped = self._network(units=0), self._network(PIXEL_UNITS)
+        shaped.requires_grad_(False).skip.requires_grad_()
+
+        def fit(count: int) -> ValidationResult:
+            adam = _adam(shaped.skip.parameters(), PIXEL_STAGE_RATE, 0.99)
+            stage = TrainingStage(_SkipObjective(shaped), [adam], _rise_and_fall)
+            return self.trainer.fit(stage, count)
+
+        gain, error = fit(images).gain_over(self.trainer.validate(plain))
+        if not gain > 3 * error:
+            return plain
+        fit(PIXEL_STAGE_TRIALS * images)
+        return shaped
 
     def _network(self, units: int) -> GridNetwork:
         task, context, band = self.task, self.trainer.context, self.settings.band

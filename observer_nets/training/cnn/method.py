@@ -8,6 +8,7 @@ from data_gen import InputError, SimulatedTask, Stream, Task
 from data_gen.backgrounds.bank import Bank
 from observer_nets.devices import require_memory, room
 from observer_nets.observers import Observer, TorchvisionNetwork
+from observer_nets.training.cnn.band import check_band
 from observer_nets.training.cnn.depth_search import DepthSearch
 from observer_nets.training.cnn.families import FAMILIES, TorchvisionFamily
 from observer_nets.training.cnn.loop import Trainer
@@ -29,6 +30,7 @@ class Cnn(Method):
             raise InputError("cnn.bank_parts: this background cannot be split into parts")
         if cnn.validation_images < 2 * (task.location_count + 1):
             raise InputError("cnn.validation_images: needs at least two images of each class")
+        check_band("cnn.band", cnn.band, task)
         require_memory("cnn.batch", 4 * cnn.batch * pixels, task.device)
         require_memory("cnn.bank", (cnn.bank or 0) * pixels, task.device)
         if cnn.family not in FAMILIES:

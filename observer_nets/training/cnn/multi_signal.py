@@ -14,6 +14,7 @@ from data_gen import Cases, SimulatedTask, Stream, Task
 
 MULTI_SIGNAL_SHARE = 0.88
 CHANCE = 0.35  # of a signal at each location
+PRIOR_LOGIT = math.log(CHANCE / (1 - CHANCE))
 MAX_OVERLAP = 0.2  # the sum of one signal's correlations with the others
 MIN_LOCATIONS = 3
 SIGNALS_WEIGHED = 5.0  # which keeps this loss about as large as the cross-entropy
@@ -40,10 +41,20 @@ def one_hot(labels: Tensor, location_count: int) -> Tensor:
     return (labels[:, None] == torch.arange(location_count + 1, device=labels.device)).float()
 
 
+def expected_targets(targets: Tensor, responses: Tensor, overlaps: Tensor) -> Tensor:
+    """Targets replaced by their probabilities given the true background, in Gaussian noise. The
+    loss keeps its mean and loses noise. Responses are sᵀK⁻¹(g − b), and overlaps sᵀK⁻¹s′."""
+    present, energies = targets[:, 1:], overlaps.diagonal()
+    ordinary = nn.functional.pad(responses - energies / 2, (1, 0)).softmax(1)
+    given_the_others = responses - present @ overlaps + (present - 0.5) * energies
+    tosses = nn.functional.pad((given_the_others + PRIOR_LOGIT).sigmoid(), (1, 0), value=-1.0)
+    return torch.where(targets[:, :1] < 0, tosses, ordinary)
+
+
 def training_loss(scores: Tensor, targets: Tensor) -> Tensor:
     """The cross-entropy over the classes, or with several signals that of each location's toss.
     One formula serves both, so that one CUDA graph can."""
     ordinary = -(targets * nn.functional.pad(scores, (1, 0)).log_softmax(1)).sum(1)
-    logits = scores + math.log(CHANCE / (1 - CHANCE))
+    logits = scores + PRIOR_LOGIT
     tosses = nn.functional.softplus(logits) - targets[:, 1:] * logits
     return torch.where(targets[:, 0] < 0, SIGNALS_WEIGHED * tosses.mean(1), ordinary).mean()

@@ -8,14 +8,12 @@ from torch import Tensor
 from data_gen import Cases, SimulatedTask, Task
 from observer_nets.observers.band import CELL
 from observer_nets.observers.score import ScoreObserver, require_additive
-from observer_nets.training.cnn.band import covariances, find_band
+from observer_nets.training.cnn.band import check_band, covariances, find_band, image_cost
 from observer_nets.training.cnn.families import MUON_RATE_RATIO, muon_stage
 from observer_nets.training.cnn.loop import Objective, Trainer
 from observer_nets.training.cnn.method import training_task
 from observer_nets.training.context import Context, Method
 from observer_nets.training.settings import TrainingSettings
-
-WORK = 400  # one cell of the default network costs about as much as so many of the CNN's pixels
 
 
 class ScoreIo(Method):
@@ -23,6 +21,7 @@ class ScoreIo(Method):
 
     def check(self, task: Task, settings: TrainingSettings) -> None:
         require_additive(task)
+        check_band("score.band", settings.score.band, task)
 
     def fit(self, context: Context) -> ScoreObserver:
         task, own, cnn = context.task, context.settings.score, context.settings.cnn
@@ -36,8 +35,9 @@ class ScoreIo(Method):
         if task.gaussian:  # the Hotelling observer is ideal, and nothing is left to learn
             return observer
 
-        work = (cnn.images or 10**7) * (math.prod(task.size) + 4000)
-        images = own.images or max(100, round(work / (WORK * math.prod(band) / CELL ** len(band))))
+        pixels = math.prod(task.size)
+        work = (cnn.images or 10**7) * image_cost(pixels, cnn.band)
+        images = own.images or max(100, round(work / image_cost(pixels, band)))
         validation = max(cnn.validation_images // 10, 4 * (task.location_count + 1))
         changes = {"batch": own.batch, "validation_images": validation}
         settings = context.settings.model_copy(update={"cnn": cnn.model_copy(update=changes)})
