@@ -55,7 +55,7 @@ def main() -> None:
     if not (chains := home / f"ideal-{options.cases}.npy").exists():
         np.save(chains, ideal_observer(task).estimate(images)[0])
 
-    def figures(scores: np.ndarray) -> list[roc.Estimate]:
+    def figures(scores: np.ndarray) -> list[roc.Statistic]:
         entropy = roc.cross_entropy(rule.log_posteriors(scores), labels.numpy())
         return [entropy, roc.alroc(rule.ratings(scores, labels.numpy()))]
 

@@ -119,6 +119,7 @@ class FastFamily(Family):
         backgrounds = self._backgrounds
         if isinstance(network, BandNetwork):
             return self._stage(BandObjective(network, self.task))
+        assert isinstance(network, ResidualNetwork)
         if backgrounds is not None and (backgrounds != backgrounds[0]).any():
             return self._stage(BackgroundObjective(network, self._examples, backgrounds))
         return self._stage(Objective(network))

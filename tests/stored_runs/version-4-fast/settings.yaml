@@ -17,6 +17,8 @@ ho: {statistics: exact, samples: 50000}
 jcqo: {channels: 2, merit: j, optimiser: rayleigh-ritz, step_size: null, 
     tolerance: 5e-05, max_iterations: 3000, samples: null, validate_channels: 
     true}
-cnn: {family: fast, images: 30000, images_per_depth: null, batch: 20, width: 4, 
-    first_depth: 1, depth_step: 1, max_depth: 2, learning_rate: 0.003, 
+cnn: {family: fast, images: 9000, images_per_depth: null, batch: 50, band: null, 
+    width: 4, first_depth: 1, depth_step: 1, max_depth: 2, learning_rate: 0.003, 
     validation_images: 500, bank: 0, bank_parts: 1, bfloat16: false}
+score: {images: null, band: null, batch: 48, width: 48, depth: 12, learning_rate: 
+    0.003}
