@@ -24,9 +24,9 @@ from observer_nets.training.defaults import prepare
 # The observers that a command trains, its share of the default's images, and any other settings.
 ROWS: dict[str, tuple[str, float, list[str]]] = {
     "cnn": ("cnn,jcqo,ho", 1, []),
-    "cnn-quarter": ("cnn,jcqo,ho", 0.5, ["cnn.width=32", "cnn.first_depth=8"]),
+    "cnn-quarter": ("cnn,jcqo,ho", 0.23, ["cnn.first_depth=16"]),
     "score-io": ("score-io", 1, []),
-    "score-io-tenth": ("score-io", 0.2, ["score.width=32", "score.depth=6"]),
+    "score-io-tenth": ("score-io", 0.13, ["score.depth=10", "score.batch=32"]),
 }
 
 

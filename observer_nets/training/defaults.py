@@ -123,8 +123,7 @@ def _fast_defaults(scale: Scale, cnn: dict[str, Any], chosen: CnnSettings) -> di
         "band": chosen.band,
         "images": round(share * cnn["images"], -3) or 1000,
         "batch": min(cnn["batch"], 48) if scale.device.type == "cpu" else cnn["batch"],
-        "width": 64 if wide else 48,
-        "first_depth": min(16 if wide else 12, chosen.max_depth),
+        "first_depth": min(20, chosen.max_depth),
         "depth_step": 4,
     }
 

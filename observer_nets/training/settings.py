@@ -88,8 +88,8 @@ class ScoreSettings(Settings):
     images: Count | None = None  # by default, about as much work as cnn.images
     band: tuple[EVEN, EVEN] | None = None
     batch: Annotated[Count, Field(le=10**6)] = 48
-    width: Annotated[Count, Field(le=2048)] = 48
-    depth: Annotated[Count, Field(le=200)] = 12
+    width: Annotated[Count, Field(le=2048)] = 32
+    depth: Annotated[Count, Field(le=200)] = 22
     learning_rate: Positive = 3e-3
 
 

@@ -29,7 +29,7 @@ def allows_band(task: Task) -> bool:
 
 def image_cost(pixels: int, band: Size | None) -> float:
     """A default network's work on one image, in units of the strided network's on one pixel."""
-    return 300 * math.prod(band) / CELL ** len(band) + pixels / 5 + 500 if band else pixels + 4000
+    return 420 * math.prod(band) / CELL ** len(band) + pixels / 5 + 500 if band else pixels + 4000
 
 
 def check_band(key: str, band: Size | None, task: Task) -> None:
