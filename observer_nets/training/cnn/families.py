@@ -27,6 +27,7 @@ from observer_nets.training.validation import ValidationResult
 
 PIXEL_UNITS = 3
 PIXEL_STAGE_RATE = 0.05
+MIN_PIXEL_GAIN = 0.05
 PIXEL_STAGE_TRIALS = 3  # the length of its fit, in trials
 # Muon's learning rate over Adam's. Labels alone give a far noisier gradient than backgrounds do,
 # and at the higher rate a faint signal is never found.
@@ -148,8 +149,12 @@ class FastFamily(Family):
             stage = TrainingStage(_SkipObjective(shaped), [adam], _rise_and_fall)
             return self.trainer.fit(stage, count)
 
-        gain, error = fit(images).gain_over(self.trainer.validate(plain))
-        if not gain > 3 * error:
+        linear = self.trainer.validate(plain)
+        gain, error = fit(images).gain_over(linear)
+        # What little it gains from a random background alone, the blocks learn for less.
+        information = math.log(self.task.location_count + 1) - linear.cross_entropy
+        least = MIN_PIXEL_GAIN * information if shaped.skip.wiener.ndim else 0
+        if not gain > max(3 * error, least):
             return plain
         fit(PIXEL_STAGE_TRIALS * images)
         return shaped
