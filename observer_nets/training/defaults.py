@@ -13,7 +13,7 @@ from data_gen.io.dataset import Dataset
 from data_gen.moments import GIBIBYTE_OF_PIXELS, default_samples
 from data_gen.settings import Overrides, assignments, merge, override, validate
 from data_gen.task_file import TRAINING_SECTIONS
-from observer_nets.training.cnn.band import image_cost, narrow_band
+from observer_nets.training.cnn.band import image_cost, known_signals, narrow_band
 from observer_nets.training.settings import CnnSettings, TrainingSettings
 
 MAX_PASSES = 25  # of a CNN over a dataset
@@ -51,7 +51,7 @@ def prepare(
     cnn, jcqo = defaults["cnn"], defaults["jcqo"]
     chosen = layered(merge(defaults, {"cnn": {"band": narrow_band(task)}})).cnn
     if chosen.family == "fast":
-        cnn |= _fast_defaults(scale, cnn, chosen)
+        cnn |= _fast_defaults(scale, cnn, chosen, known_signals(task))
     if chosen.family not in ("fast", "paper"):
         cnn["images"] = max(1000, round(TORCHVISION_SHARE * cnn["images"]))
         cnn["batch"] = min(cnn["batch"], 64)
@@ -112,11 +112,14 @@ def _defaults(scale: Scale) -> dict[str, Any]:
     }
 
 
-def _fast_defaults(scale: Scale, cnn: dict[str, Any], chosen: CnnSettings) -> dict[str, Any]:
+def _fast_defaults(
+    scale: Scale, cnn: dict[str, Any], chosen: CnnSettings, known: bool
+) -> dict[str, Any]:
     """The search starts at a depth that suits the whole budget, which short fits cannot show."""
     wide = cnn["width"] > 32
     if not chosen.band:
-        images = cnn["images"] if wide else round(cnn["images"] / 2, -3) or 1000
+        # The templates find a known signal, and leave the blocks less to learn.
+        images = round(cnn["images"] / (2 if known and not wide else 1), -3) or 1000
         return {"images": images, "first_depth": min(9 if wide else 5, chosen.max_depth)}
     share = image_cost(scale.pixels, None) / image_cost(scale.pixels, chosen.band)
     return {

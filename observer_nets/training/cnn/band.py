@@ -16,15 +16,19 @@ MAX_POINTS = 2304
 MAX_SHARE = 0.25  # of the pixels; in a wider band the CNN reads the pixels themselves
 
 
-def allows_band(task: Task) -> bool:
-    """Whether known signals are added to a background, in noise that does not depend on it."""
+def known_signals(task: Task) -> bool:
+    """Whether each location's signal is one fixed image, added to whatever else there is."""
     return (
         isinstance(task, SimulatedTask)
         and task.keeps_moments
-        and task.noise.kind != "none"
-        and not task.noise.counts_photons
         and not any(signal.factors or signal.background for signal in task.placed_signals)
     )
+
+
+def allows_band(task: Task) -> bool:
+    """Whether the signals are known, in noise that does not depend on the image."""
+    noise = getattr(task, "noise", None)
+    return bool(known_signals(task) and noise and noise.kind != "none" and not noise.counts_photons)
 
 
 def image_cost(pixels: int, band: Size | None) -> float:

@@ -1,6 +1,6 @@
 size: [12, 20]
 imaging: {height: 1.0, width: 0.0}
-background: {kind: lumpy, lumps: 2.0, amplitude: 3.0, width: 3.0}
+background: {kind: lumpy, lumps: 2.0, amplitude: 10.0, width: 3.0}
 signal: {kind: gaussian, amplitude: 2.0, width: 1.0}
 locations:
 - [3.0, 4.0]
@@ -17,8 +17,8 @@ ho: {statistics: exact, samples: 50000}
 jcqo: {channels: 2, merit: j, optimiser: rayleigh-ritz, step_size: null, 
     tolerance: 5e-05, max_iterations: 3000, samples: null, validate_channels: 
     true}
-cnn: {family: fast, images: 9000, images_per_depth: null, batch: 50, band: null, 
-    width: 4, first_depth: 1, depth_step: 1, max_depth: 2, learning_rate: 0.003, 
+cnn: {family: fast, images: 40000, images_per_depth: null, batch: 50, band: null,
+  width: 8, first_depth: 1, depth_step: 1, max_depth: 2, learning_rate: 0.003, 
     validation_images: 500, bank: 0, bank_parts: 1, bfloat16: false}
 score: {images: null, band: null, batch: 48, width: 48, depth: 12, learning_rate: 
     0.003}
