@@ -18,6 +18,7 @@ Overrides = (
 )  # ["noise.sd=30"] or {"noise.sd": 30}
 # Our words for each type of pydantic's errors, or for the first word of the type.
 MESSAGES = {
+    "multiple_of": "must be a multiple of {multiple_of}",
     "extra_forbidden": "unknown setting",
     "missing": "this setting is required",
     "value_error": "{error}",

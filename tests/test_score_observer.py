@@ -63,6 +63,26 @@ def test_one_training_closes_most_of_the_gap_to_ideal_for_any_signal(learned, ch
     assert linear > 0.03 and ours < linear / 8
 
 
+def test_a_signal_that_magnifies_the_networks_error_falls_back_toward_the_ho():
+    hole = {"frequencies": [0, 0.15, 0.3, 0.71], "powers": [0, 0, 1, 0], "white": 1e-6}
+    lumps = {"kind": "lumpy", "lumps": 5, "amplitude": 0.3, "width": 3}
+    faint, plain = (
+        small_task(
+            background=lumps,
+            noise=NOISE | hole,
+            signal={"kind": "gaussian", "amplitude": amplitude, "width": 2},
+            score=SMALL["score"] | {"images": 3000},
+        )
+        for amplitude in (1e-4, 0.1)
+    )
+    observer = on.fit("score-io", faint, progress=False).for_task(plain)
+    images, labels = plain.sample(3000)
+    linear = cross_entropy(on.fit("ho", plain)(images), labels).mean()
+    assert cross_entropy(observer(images), labels).mean() < linear + 0.005
+    observer.trust.fill_(1)
+    assert cross_entropy(observer(images), labels).mean() > linear + 0.05
+
+
 def test_evaluate_takes_on_a_new_signal_but_not_with_other_noise(learned):
     moved = mixture(locations=[[6, 8]])
     assert on.evaluate(learned, moved, cases=400)["score-io"].auc.ci[0] > 0.6

@@ -1,5 +1,6 @@
 """The base class of the CNNs, and their loss."""
 
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -36,3 +37,11 @@ class Network(Observer):
 def cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
     """Each case's cross-entropy over the J + 1 classes, with equal priors."""
     return nn.functional.cross_entropy(nn.functional.pad(scores, (1, 0)), labels, reduction="none")
+
+
+def most_likely(
+    factors: Iterable[float], scores: Callable[[float], Tensor], labels: Tensor
+) -> float:
+    """The factor whose scores fit the labels best, if it gains on 1 the nat of Akaike's rule."""
+    losses = {x: cross_entropy(scores(x), labels).sum().item() - (x == 1) for x in factors}
+    return min(losses, key=losses.__getitem__)

@@ -11,10 +11,11 @@ from data_gen.axes import Size
 from observer_nets.observers.band import Band
 from observer_nets.observers.grid_network import GatedBlock
 from observer_nets.observers.hotelling import HotellingObserver
-from observer_nets.observers.network import Network
+from observer_nets.observers.network import Network, most_likely
 
 LONGEST_STEP = 2.5  # along a signal, as an SNR in the noise, where the background varies
 MAX_STEPS = 4
+TRUSTS, TRUST_IMAGES = [n / 20 for n in range(21)], 1500
 VALUES_AT_ONCE = {"cpu": 2**20, "cuda": 2**26}  # of one layer's features
 
 
@@ -35,12 +36,14 @@ class ScoreObserver(Network, kind="score"):
     """
 
     shifts: Tensor  # each signal's points
+    trust: Tensor  # the share of the correction that is applied
 
     def __init__(self, size: Size, location_count: int, band: Size, depth: int, width: int) -> None:
         super().__init__(size, location_count, band=tuple(band), depth=depth, width=width)
         self.band, self.depth = Band(size, band, width), depth
         self.linear = HotellingObserver(size, location_count)
         self.register_buffer("shifts", torch.zeros(location_count, math.prod(band)))
+        self.register_buffer("trust", torch.ones(()))
         self.stem = self.convolution(self.band.channels, width, 3, padding=1)
         self.position = nn.Parameter(torch.zeros(1, width, *self.band.grid))
         self.blocks = nn.Sequential(*(GatedBlock(width, self.convolution) for _ in range(depth)))
@@ -52,6 +55,18 @@ class ScoreObserver(Network, kind="score"):
         self.mean.copy_(statistics.mean)
         self.shifts = self.band.points(statistics.signals.to(self.mean))
         self.location_count = len(self.shifts)
+
+    @torch.no_grad()
+    def calibrate(self, task: Task, count: int = TRUST_IMAGES) -> None:
+        """Keep as much of the correction as validation images bear out. A signal that would be
+        plain on a known background magnifies the network's error, so each signal needs its own."""
+        self.trust.fill_(1)
+        if self.band.decoder.weight.any():
+            batches = task.batches(max(count, 4 * (self.location_count + 1)), 0, "validation")
+            parts = [(self.linear(x.images), self(x.images), x.labels) for x in batches]
+            linear, whole, labels = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
+            self.trust.fill_(most_likely(TRUSTS, lambda x: linear.lerp(whole, x), labels))
+        self.record = self.record | {"trust": round(self.trust.item(), 2)}
 
     def for_task(self, task: Task) -> "ScoreObserver":
         own, other = self.fitted_on, task.identity()
@@ -65,6 +80,7 @@ class ScoreObserver(Network, kind="score"):
         require_additive(task)
         aimed = copy.deepcopy(self)
         aimed.aim(ClassStatistics.of(task))
+        aimed.calibrate(task)
         aimed.fitted_on = other
         return aimed
 
@@ -79,7 +95,7 @@ class ScoreObserver(Network, kind="score"):
             path = torch.cat([points - (k + 0.5) / steps * shift for k in range(steps)])
             missed = torch.cat([self.missed(part) @ shift for part in path.split(at_once)])
             corrections.append(missed.view(steps, -1).mean(0))
-        return scores - torch.stack(corrections, 1)
+        return scores - self.trust * torch.stack(corrections, 1)
 
     def missed(self, points: Tensor) -> Tensor:
         """The estimate of what the Wiener filter misses of the background's points."""

@@ -13,9 +13,9 @@ from data_gen.task import block_size
 from observer_nets import roc
 from observer_nets.devices import room
 from observer_nets.observers import Observer
-from observer_nets.observers.network import cross_entropy
+from observer_nets.observers.network import cross_entropy, most_likely
 
-DIVERGED = "the CNN's loss is no longer a number: training diverged. Lower cnn.learning_rate"
+DIVERGED = "training diverged. Lower cnn.learning_rate, or for score-io score.learning_rate"
 TEMPERATURES = [1.01**n for n in range(-20, 51)]
 
 
@@ -23,7 +23,7 @@ TEMPERATURES = [1.01**n for n in range(-20, 51)]
 class ValidationResult:
     losses: Tensor  # each image's cross-entropy
     area: float  # ALROC, which with one location is the AUC
-    temperature: float = 1.0  # by which the scores are best divided
+    temperature: float = 1.0  # by which the scores are best divided (Guo and others 2017)
 
     @property
     def cross_entropy(self) -> float:
@@ -63,7 +63,7 @@ class ValidationSet:
         scores, labels = self._scores(observer, share)
         ratings = roc.Ratings.from_scores(scores.numpy(), labels.numpy())
         losses, area = cross_entropy(scores.double(), labels), roc.alroc(ratings).value
-        return ValidationResult(losses, area, _temperature(scores, labels) if share == 1 else 1.0)
+        return ValidationResult(losses, area, most_likely(TEMPERATURES, scores.div, labels))
 
     @torch.no_grad()
     def _scores(self, observer: Observer, share: float) -> tuple[Tensor, Tensor]:
@@ -81,10 +81,3 @@ class ValidationSet:
         if not scores.isfinite().all():
             raise FloatingPointError(DIVERGED)
         return scores, labels
-
-
-def _temperature(scores: Tensor, labels: Tensor) -> float:
-    """The most likely one (Guo and others 2017), if it gains the nat that Akaike's rule asks."""
-    losses = {each: cross_entropy(scores / each, labels).sum().item() for each in TEMPERATURES}
-    best = min(losses, key=losses.__getitem__)
-    return best if losses[best] < losses[1.0] - 1 else 1.0

@@ -51,12 +51,12 @@ class ScoreIo(Method):
         result = trainer.fit(stage, images)
         observer.low_precision = False
         gain, error = result.gain_over(trainer.validation.validate(observer.linear))
-        if gain < -3 * error:  # as a few stored backgrounds, learned by heart, can do
-            observer.band.decoder.weight.data.zero_()
+        observer.calibrate(task, validation)
         observer.record |= {"images": trainer.images_drawn, "fall": gain, "fall_se": error}
         context.logger.note(
             f"score-io: {trainer.images_drawn:,} images, validation cross-entropy "
-            f"{result.cross_entropy:.4f}, against the HO's {result.cross_entropy + gain:.4f}"
+            f"{result.cross_entropy:.4f}, against the HO's {result.cross_entropy + gain:.4f}; "
+            f"{observer.trust.item():.0%} of its correction is kept"
         )
         return observer
 

@@ -1,6 +1,6 @@
 size: [12, 20]
 imaging: {height: 1.0, width: 0.0}
-background: {kind: lumpy, lumps: 2.0, amplitude: 3.0, width: 3.0}
+background: {kind: lumpy, lumps: 2.0, amplitude: 10.0, width: 3.0}
 signal: {kind: gaussian, amplitude: 2.0, width: 1.0}
 locations:
 - [3.0, 4.0]
@@ -23,7 +23,7 @@ cnn:
   images_per_depth: null
   batch: 50
   band: [4, 6]
-  width: 4
+  width: 8
   first_depth: 1
   depth_step: 1
   max_depth: 2
