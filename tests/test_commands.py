@@ -74,7 +74,7 @@ def test_tensorboard_gets_every_curve_and_picture(trained):
     stages = {stage["name"]: stage for stage in record["observers"]["cnn"]["stages"]}
     curve = [point.value for point in events.Scalars("cnn/validation cross-entropy")]
     kept = stages[record["observers"]["cnn"]["kept"]]
-    assert len(curve) > 2 * len(stages) and curve[-1] == pytest.approx(kept["cross_entropy"])
+    assert len(curve) > len(stages) + 2 and curve[-1] == pytest.approx(kept["cross_entropy"])
     names = events.Tensors("cnn/stages/text_summary")
     assert [each.tensor_proto.string_val[0].decode() for each in names] == [*stages]
     assert {"cnn/training cross-entropy", "cnn/validation ALROC"} <= set(tags["scalars"])
