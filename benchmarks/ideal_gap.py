@@ -24,7 +24,7 @@ from observer_nets.training.defaults import prepare
 # The observers that a command trains, its share of the default's images, and any other settings.
 ROWS: dict[str, tuple[str, float, list[str]]] = {
     "cnn": ("cnn,jcqo,ho", 1, []),
-    "cnn-quarter": ("cnn,jcqo,ho", 0.3, ["cnn.first_depth=16"]),
+    "cnn-quarter": ("cnn,jcqo,ho", 0.28, ["cnn.first_depth=16"]),
     "score-io": ("score-io", 1, []),
     "score-io-tenth": ("score-io", 0.13, ["score.depth=10", "score.batch=32"]),
 }

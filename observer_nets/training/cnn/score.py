@@ -7,7 +7,7 @@ from torch import Tensor
 
 from data_gen import Cases, SimulatedTask, Task
 from observer_nets.observers.band import CELL
-from observer_nets.observers.score import ScoreObserver, require_additive
+from observer_nets.observers.score import TRUST_IMAGES, ScoreObserver, require_additive
 from observer_nets.training.cnn.band import check_band, covariances, find_band, image_cost
 from observer_nets.training.cnn.families import MUON_RATE_RATIO, muon_stage
 from observer_nets.training.cnn.loop import Objective, Trainer
@@ -51,7 +51,7 @@ class ScoreIo(Method):
         result = trainer.fit(stage, images)
         observer.low_precision = False
         gain, error = result.gain_over(trainer.validation.validate(observer.linear))
-        observer.calibrate(task, validation)
+        observer.calibrate(task, min(TRUST_IMAGES, cnn.validation_images))
         observer.record |= {"images": trainer.images_drawn, "fall": gain, "fall_se": error}
         context.logger.note(
             f"score-io: {trainer.images_drawn:,} images, validation cross-entropy "
