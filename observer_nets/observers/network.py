@@ -42,6 +42,8 @@ def cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
 def most_likely(
     factors: Iterable[float], scores: Callable[[float], Tensor], labels: Tensor
 ) -> float:
-    """The factor whose scores fit the labels best, if it gains on 1 the nat of Akaike's rule."""
-    losses = {x: cross_entropy(scores(x), labels).sum().item() - (x == 1) for x in factors}
+    """The factor whose scores fit the labels best, if it is three standard errors from 1."""
+    losses = {
+        x: cross_entropy(scores(x), labels).sum().item() - 3**2 / 2 * (x == 1) for x in factors
+    }
     return min(losses, key=losses.__getitem__)
