@@ -109,14 +109,18 @@ class ScoreObserver(Network, kind="score"):
         return self.linear.exhibits()
 
 
-def require_additive(task: Task) -> None:
-    if not (
+def known_signals(task: Task) -> bool:
+    """Whether each location's signal is one fixed image, added to whatever else there is."""
+    return (
         isinstance(task, SimulatedTask)
         and task.keeps_moments
-        and task.noise.gaussian
-        and task.noise.kind != "none"
         and not any(signal.factors or signal.background for signal in task.placed_signals)
-    ):
+    )
+
+
+def require_additive(task: Task) -> None:
+    noise = getattr(task, "noise", None)
+    if not (known_signals(task) and noise and noise.gaussian and noise.kind != "none"):
         raise InputError(
             "observer 'score-io' needs a simulated task with a known, added signal, Gaussian noise "
             "and no processing. Use cnn for any other"

@@ -13,7 +13,8 @@ from data_gen.io.dataset import Dataset
 from data_gen.moments import GIBIBYTE_OF_PIXELS, default_samples
 from data_gen.settings import Overrides, assignments, merge, override, validate
 from data_gen.task_file import TRAINING_SECTIONS
-from observer_nets.training.cnn.band import image_cost, known_signals, narrow_band
+from observer_nets.observers.score import known_signals
+from observer_nets.training.cnn.band import image_cost, narrow_band
 from observer_nets.training.settings import CnnSettings, TrainingSettings
 
 MAX_PASSES = 25  # of a CNN over a dataset

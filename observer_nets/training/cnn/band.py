@@ -10,19 +10,11 @@ from data_gen.axes import Size
 from data_gen.spectrum import transform
 from data_gen.task import block_size
 from observer_nets.observers.band import CELL, CosineBases
+from observer_nets.observers.score import known_signals
 
 LEFT_OUT = 0.002  # the share of the background's information that may lie beyond an axis's band
 MAX_POINTS = 2304
 MAX_SHARE = 0.25  # of the pixels; in a wider band the CNN reads the pixels themselves
-
-
-def known_signals(task: Task) -> bool:
-    """Whether each location's signal is one fixed image, added to whatever else there is."""
-    return (
-        isinstance(task, SimulatedTask)
-        and task.keeps_moments
-        and not any(signal.factors or signal.background for signal in task.placed_signals)
-    )
 
 
 def allows_band(task: Task) -> bool:
