@@ -315,7 +315,9 @@ def mean_differences(task: Task, samples: Sequence[Sample]) -> Iterator[MeanDiff
 
     for present in samples[1:]:
         own = functools.cache(functools.partial(noise_in, present))
-        yield MeanDifference((present.mean - absent.mean).cpu(), own)
+        yield MeanDifference(
+            (present.mean - absent.mean).cpu(), own, getattr(task, "diameter", None)
+        )
 
 
 def _from_outputs(absent: Tensor, present: Tensor, shift: Tensor | None) -> ChannelOutputs:

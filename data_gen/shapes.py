@@ -12,6 +12,7 @@ from data_gen.axes import Size, offsets
 from data_gen.spectrum import transform
 
 MAX_DEGREE = 4
+EDGE_BLURS = (0.35, 0.6, 0.9, 1.3, 1.9, 2.7)  # in pixels
 
 
 class Family(NamedTuple):
@@ -24,8 +25,11 @@ class Family(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4)
-def shapes(size: Size, centre: tuple[float, ...], periodic: bool) -> list[Family]:
-    """Gaussians and blurred discs; Laguerre-Gauss series; and polynomials under a Gaussian."""
+def shapes(
+    size: Size, centre: tuple[float, ...], periodic: bool, diameter: float | None = None
+) -> list[Family]:
+    """Gaussians and blurred discs; Laguerre-Gauss series; and polynomials under a Gaussian. With a
+    diameter, only that disc, at several blurs."""
     around, side = offsets(size, centre), max(size)
     radii = around.norm(dim=0)
 
@@ -36,6 +40,9 @@ def shapes(size: Size, centre: tuple[float, ...], periodic: bool) -> list[Family
         stacked = torch.stack([transform(terms, periodic).flatten(1) for _, terms in series])
         return Family(stacked, [width for width, _ in series], sizes, is_round)
 
+    if diameter:
+        blurred = (torch.special.ndtr((diameter / 2 - radii) / blur)[None] for blur in EDGE_BLURS)
+        return [family([(0.3 * diameter, disc) for disc in blurred], [1], True)]
     discs = itertools.product(_steps(1.2, 0.42 * side, 1.2), (0.4, 1.1))
     single = [(0.6 * r, torch.special.ndtr((r - radii) / blur)[None]) for r, blur in discs]
     single += [(width, gaussian(width)[None]) for width in _steps(0.4, side / 4, 1.22)]

@@ -47,9 +47,13 @@ class MeanDifference:
     """
 
     def __init__(
-        self, raw: Tensor, noise_in: Callable[[Frame | None], tuple[Spectrum, float]]
+        self,
+        raw: Tensor,
+        noise_in: Callable[[Frame | None], tuple[Spectrum, float]],
+        diameter: float | None = None,
     ) -> None:
-        self.raw, self._noise_in = raw, noise_in
+        """`diameter` is given for a signal that is known to be a disc."""
+        self.raw, self._noise_in, self._diameter = raw, noise_in, diameter
         # The best of so many blobs passes this by chance once in ten thousand times.
         self.threshold = math.sqrt(2 * math.log(raw.numel() / 1e-4))
         self._prepared: dict[Centre, list[tuple[Tensor, Family, Tensor]]] = {}
@@ -171,7 +175,10 @@ class MeanDifference:
 
     def _within(self, frame: Frame) -> "MeanDifference":
         raw, noise = frame.of(self.raw), self._noise_in(frame)
-        return self._framed.setdefault(frame, MeanDifference(raw, lambda _: noise))._with(raw)
+        fresh = MeanDifference(
+            raw, lambda _: noise, self._diameter and self._diameter / frame.step[0]
+        )
+        return self._framed.setdefault(frame, fresh)._with(raw)
 
     def _models(self, centre: Centre) -> list[tuple[Tensor, Family, Tensor]]:
         """Each family through each filter, with the Gram matrices of its whitened series.
@@ -186,7 +193,9 @@ class MeanDifference:
             filters = [torch.ones_like(power), *(1 / (1 + (cut / relative) ** 2) for cut in cuts)]
             filters += [relative.sqrt(), relative] if cuts else []
             self._prepared[centre] = models = []
-            for family in shapes(tuple(self.raw.shape), centre, self.noise.periodic):
+            for family in shapes(
+                tuple(self.raw.shape), centre, self.noise.periodic, self._diameter
+            ):
                 for transfer in filters:
                     flat = self.noise.whiten(transfer * family.coefficients.flatten(0, 1))
                     whitened = flat.view_as(family.coefficients)

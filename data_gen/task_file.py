@@ -10,7 +10,9 @@ import torch
 from data_gen.errors import InputError, require
 from data_gen.io.dataset import Dataset
 from data_gen.io.grouping import GROUPINGS
-from data_gen.io.reading import ImageSettings, read_dataset
+from data_gen.io.reading import OwnImages, read_dataset
+from data_gen.io.regions import DISC
+from data_gen.io.study import Study
 from data_gen.settings import Overrides, Settings, assignments, override, read_yaml, validate
 from data_gen.simulation import SECTIONS, SimulatedTask, TaskSettings
 from data_gen.task import Task
@@ -52,12 +54,9 @@ def file_entries(values: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], st
     """Each section and key that names a file."""
     for section in (each for each in values.values() if isinstance(each, dict)):
         for key in section.keys() & FILE_KEYS:
-            if isinstance(section[key], str) and section[key] not in GROUPINGS:
+            text = section[key]
+            if isinstance(text, str) and text not in GROUPINGS and not text.startswith(DISC):
                 yield section, key
-
-
-class _OwnImages(Settings):
-    images: ImageSettings
 
 
 def task_values(task: Any, overrides: Overrides = ()) -> dict[str, Any]:
@@ -74,7 +73,7 @@ def task_values(task: Any, overrides: Overrides = ()) -> dict[str, Any]:
 def image_settings(values: Mapping[str, Any]) -> Settings:
     """The checked settings of those sections of a task file that say what the images are."""
     sections = {key: value for key, value in values.items() if key not in TRAINING_SECTIONS}
-    return validate(_OwnImages if "images" in values else TaskSettings, sections)
+    return validate(OwnImages if "images" in values else TaskSettings, sections)
 
 
 def load_task(task: Any, overrides: Overrides = (), device: torch.device | str = "cpu") -> Any:
@@ -99,11 +98,14 @@ def load_task(task: Any, overrides: Overrides = (), device: torch.device | str =
         require(not overrides, "overrides", "left out for a task that is already made", overrides)
         made = task if isinstance(task, SimulatedTask | Dataset | UserTask) else UserTask(task)
         return made.to(device)
-    values = task_values(task, overrides)
+    first, *others = Study(values := task_values(task, overrides)).conditions
+    if others:
+        raise InputError(f"these images are a study of {1 + len(others)} tasks: give it to assess")
+    values = override(values, first.overrides, {})
     if isinstance(settings := image_settings(values), TaskSettings):
         made = SimulatedTask(settings, device)
     else:
-        assert isinstance(settings, _OwnImages)
+        assert isinstance(settings, OwnImages)
         made = read_dataset(settings.images).to(device)
     made.name = made.name if isinstance(task, Mapping) else Path(task).stem
     made.training = {key: values[key] for key in TRAINING_SECTIONS if key in values}

@@ -1,3 +1,4 @@
+from . import fourier as fourier
 from . import roc as roc
 from .api import assess as assess
 from .api import compare as compare

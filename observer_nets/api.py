@@ -12,17 +12,20 @@ import torch
 from data_gen import Task, load_task
 from data_gen.errors import InputError, require
 from data_gen.io.reading import ImageSettings
+from data_gen.io.study import Condition, Study
 from data_gen.plugins import name_of
-from data_gen.settings import Overrides
+from data_gen.settings import Overrides, assignments
+from data_gen.task_file import task_values
 from observer_nets.analysis.settings import EvaluationSettings
+from observer_nets.analysis.system import System
 from observer_nets.devices import choose_device, fast_cpu
 from observer_nets.evaluation import measure
 from observer_nets.observers import Observer
 from observer_nets.progress import Progress
 from observer_nets.report.result import Result
-from observer_nets.runs.plan import Plan
 from observer_nets.runs.run import Run
 from observer_nets.runs.sources import ONLY_FOR_RUNS, evaluate_sources, named
+from observer_nets.runs.sweep import plan
 from observer_nets.training.context import Context, Method
 from observer_nets.training.defaults import prepare
 from observer_nets.training.fitting import Fitter
@@ -54,7 +57,8 @@ def fit(
         device: For the training: "auto", "cpu", "cuda" or "cuda:N".
         progress: Whether to show a progress bar.
         images: In place of a task, `absent` and `present` as arrays, tensors or paths, and any of
-            `axis`, `roi`, `centre`, `locations`, `groups`, `signal`, `folds` and `whole_image`.
+            `axis`, `roi`, `centre`, `locations`, `groups`, `signal`, `pixel_mm`, `folds` and
+            `whole_image`.
 
     Example:
         >>> observer = on.fit("ho", "lumpy")
@@ -113,7 +117,8 @@ def evaluate(
     require(set(wanted or ()) <= set(scorers), "observers", f"among {', '.join(scorers)}", wanted)
     with Progress(progress) as bar:
         made = None if task is None else load_task(task)
-        return _test(name, {key: scorers[key] for key in wanted or scorers}, made, settings, bar)
+        chosen = {key: scorers[key] for key in wanted or scorers}
+        return Result([_test(name, chosen, made, settings, bar)], settings)
 
 
 def assess(
@@ -135,7 +140,8 @@ def assess(
             HO, J-CQO and CNN; for your own images, all that their number supports.
         preset, overrides, seed: As for `fit`.
         name, progress: As for `evaluate`.
-        options: The images of `fit`, in place of a task, and the options of `evaluate`.
+        options: The images of `fit`, in place of a task, and the options of `evaluate`. With
+            {system} or {dose} in paths, several regions or `roi="auto"`, they make a study.
 
     Example:
         >>> absent, present = np.random.default_rng(0).normal(size=(2, 100, 16, 16))
@@ -147,9 +153,21 @@ def assess(
     """
     task = _task_of(task, options)
     settings = EvaluationSettings().updated(options)
+    made = isinstance(task, Task) or callable(task)
+    study = Study({} if made else task_values(task, overrides), by_headers=True)
+
+    def measured(condition: Condition) -> System:
+        changed = [*assignments(overrides), *condition.overrides]
+        own, fitted = _fit(task, observers, preset, changed, seed, settings.device, bar)
+        system = _test(name, fitted, own.to(torch.device("cpu")), settings, bar)
+        place = condition.settings if condition.name or study.found else None
+        return dataclasses.replace(
+            system, name=condition.name or system.name, place=place, regions=study.picture
+        )
+
     with Progress(progress) as bar:
-        made, fitted = _fit(task, observers, preset, overrides, seed, settings.device, bar)
-        return _test(name, fitted, made.to(torch.device("cpu")), settings, bar)
+        systems = study.each(measured, study.conditions).values()
+    return Result([dataclasses.replace(x, study_notes=study.notes) for x in systems], settings)
 
 
 def compare(results: Mapping[str, Result], *, paired: bool = False, **options: Any) -> Result:
@@ -174,12 +192,9 @@ def compare(results: Mapping[str, Result], *, paired: bool = False, **options: A
     for key in options.keys() & set(ONLY_FOR_RUNS):
         raise InputError(f"`{key}=` is for evaluate or assess: these results are already scored")
     systems = [
-        dataclasses.replace(
-            system,
-            name=str(name) if len(result.systems) == 1 else f"{name}/{system.name}",
-            swept=system.swept and dataclasses.replace(system.swept, sweep=str(name)),
-        )
-        for name, result in results.items()
+        system.within(name if system.place is not None or alone else f"{name}/{system.name}")
+        for name, result in zip(map(str, results), given, strict=True)
+        for alone in [len(result.systems) == 1]
         for system in result.systems
     ]
     if len({repr([x.facts.get(key) for key in ("priors", "tolerance")]) for x in systems}) > 1:
@@ -215,8 +230,8 @@ def train(
     require(isinstance(seed, Integral), "seed", "a whole number", seed)
     require(out is None or isinstance(out, PATH), "out", "a path", out)
     with Progress(progress) as bar, fast_cpu():
-        plan = Plan(task, _listed(observers), preset, overrides, int(seed), device)
-        plan.run(folder := Path(out or plan.default_folder()), overwrite, bar)
+        planned = plan(task, _listed(observers), preset, overrides, int(seed), device)
+        planned.run(folder := Path(out or planned.default_folder()), overwrite, bar)
     return folder
 
 
@@ -263,12 +278,12 @@ def _fit(
 @fast_cpu()
 def _test(
     name: str | None, scorers: Any, task: Task | None, settings: EvaluationSettings, bar: Progress
-) -> Result:
+) -> System:
     observers, name = (
         {key: [x] for key, x in scorers.items()},
         name or getattr(task, "name", "images"),
     )
-    return Result([measure(str(name), observers, task, settings, bar)], settings)
+    return measure(str(name), observers, task, settings, bar)
 
 
 def _task_of(task: Any, options: dict[str, Any], needed: bool = True) -> Any:

@@ -25,10 +25,13 @@ from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import ObserverRatings, System
 from observer_nets.devices import blaming_memory_on, choose_device, require_memory
 from observer_nets.observers.base import HeldOut, Observer
+from observer_nets.observers.hotelling import HotellingObserver
 from observer_nets.observers.ideal.lumpy import AGREEMENT, LumpyIdealObserver
 from observer_nets.observers.linear import LinearObserver
 from observer_nets.observers.scoring import Scorer, score
 from observer_nets.progress import Progress
+
+FULL_WIDTH = 2.3548  # of a Gaussian at half of its height, in standard deviations
 
 
 def measure(
@@ -85,6 +88,7 @@ def measure(
             ours[0].title if ours and ours[0].name == key else key, ratings, cases.layout,
             cases.origin, scores, [_predictions_that_hold(x, task) for x in ours],
             None if errors is None else Convergence.of(errors, AGREEMENT),
+            isinstance(repeats[0], LinearObserver | HotellingObserver),
         )  # fmt: skip
 
     notes = list(cases.notes)
@@ -99,6 +103,7 @@ def measure(
     return System(
         name, rated, locations > 1, rule, facts | {"notes": notes or None},
         {key[6:]: values for key, values in columns.items() if key.startswith("truth ")},
+        measures=first.measures if first else _signal_of(task),
         noise=cases.noise, scale_errors=_scale_errors(observers, task),
         pictures={key: functools.partial(tiled, stack) for key, stack in stacks.items()},
     )  # fmt: skip
@@ -113,6 +118,20 @@ def rate(
         "", {name: [each] for name, each in observers.items()}, load_task(task), settings
     )
     return {name: rated.ratings[0] for name, rated in system.observers.items()}
+
+
+def _signal_of(task: Task | None) -> dict[str, np.ndarray]:
+    """The size and contrast of a round simulated signal, or what is known of a dataset's region."""
+    found = dict(getattr(task, "region", {}))
+    if isinstance(task, SimulatedTask):
+        signal = task.settings.signal
+        width, contrast = getattr(signal, "width", None), getattr(signal, "amplitude", None)
+        found = {
+            "diameter": FULL_WIDTH * width if isinstance(width, float) else None,
+            "contrast": contrast,
+            "pixel_mm": getattr(task.settings, "pixel_mm", None),
+        } | ({"diameter": signal.diameter} if hasattr(signal, "diameter") else {})
+    return {key: np.asarray(x) for key, x in found.items() if isinstance(x, float | tuple)}
 
 
 def _groups(cases: CaseSet, ratings: roc.Ratings) -> np.ndarray | None:

@@ -82,7 +82,7 @@ def test_repeats_add_the_spread_from_training(command, figures):
         (["--sweep", "noise.sd=1"], "two values"),
         (["--sweep", "noise.sd=1,2,-3"], "noise.sd"),
         (["--sweep", "noise.sd=1,1.0"], "same as an earlier"),
-        (["--sweep", "noise.sd=1,2", "--sweep", "size=30,40"], "one setting"),
+        (["--sweep", "noise.sd=1,2", "--sweep", "noise.sd=3,4"], "given twice"),
         (["--sweep", "noise.sd=1,2", "--out", "runs/mine", "--overwrite"], "--out"),
         (["--repeats", 0], "--repeats"),
         (["--part", "1/2"], "--part"),

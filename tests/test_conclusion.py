@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from observer_nets import roc
-from observer_nets.analysis.findings import Convergence, Swept
+from observer_nets.analysis.findings import Convergence
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import ObserverRatings, System
 from observer_nets.report.result import Result
@@ -31,7 +31,7 @@ def system(name, at=None, localizes=False, **observers):
     made = {k: x if isinstance(x, ObserverRatings) else rated(x) for k, x in observers.items()}
     if at is None:
         return System(name, made, localizes)
-    return System(f"{name}/dose={at}", made, localizes, swept=Swept(name, "dose", at))
+    return System(f"{name}/width={at}", made, localizes, place={"system": name, "width": at})
 
 
 def concluded(*systems, **options):
@@ -124,7 +124,7 @@ def test_sweeps_that_cross_have_no_overall_winner():
     shifts = {("a", 1): 1, ("b", 1): 1.5, ("a", 2): 2, ("b", 2): 1.8, ("a", 3): 2, ("b", 3): 2}
     text = concluded(*(system(*place, ho=shift) for place, shift in shifts.items()))
     assert "a is significantly better in 1, and b is significantly better in 1" in text
-    assert "no overall winner" in text and "b/dose=1 leads a/dose=1" in text
+    assert "no overall winner" in text and "b/width=1 leads a/width=1" in text
 
 
 def test_observers_at_chance_are_not_ranked():

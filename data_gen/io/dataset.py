@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,10 @@ class Dataset(Task):
     origin: str | None = None  # the same for any region of the same files
     digest: str | None = None  # of all that was read
     values: dict[str, Any] | None = None  # its task file
+    region: Mapping[str, Any] = {}  # its `roi`, `pixel_mm`, `diameter` and `contrast`, where known
+    diameter: float | None = None  # of a signal that is known to be a disc
+    # For a disc that was found in these images: its shift and diameter as each fold finds them.
+    fold_discs: Sequence[tuple[np.ndarray, float]] = ()
 
     def __init__(
         self,
@@ -57,9 +61,12 @@ class Dataset(Task):
     def folds(self) -> list["Dataset"]:
         """One for each fold. After cross-validation a last one learns from all and tests none."""
         numbers = range(self.fold_count + (self.fold_count > 1))
-        return [
+        parts = [
             self.part(self.relations.apart_from(self.fold == n), self.fold == n) for n in numbers
         ]
+        for part, (shift, diameter) in zip(parts, self.fold_discs[: self.fold_count], strict=False):
+            part.locations, part.diameter = self.locations + shift, diameter
+        return parts
 
     def part(self, learned_from: np.ndarray, tested: np.ndarray) -> "Dataset":
         """This dataset with other splits, given as masks. Its images are less the level."""

@@ -1,10 +1,11 @@
 """DICOM files as a stack: which of them are read, and in what order, by their headers."""
 
+import functools
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,26 +13,43 @@ from data_gen.errors import InputError
 from data_gen.io.dicom_file import DicomFile, Frame, Kind
 from data_gen.io.geometry import agreed
 from data_gen.io.lazy_array import Index, LazyArray, reading
-from data_gen.io.series import ALL, Series, choose_series
+from data_gen.io.series import ALL, Series, choose_series, handle
 
 SAME_PLACE = 1e-3  # mm
 Key = TypeVar("Key", bound=Hashable)
+
+
+class Listed(NamedTuple):
+    """A series of a folder."""
+
+    name: str  # for SOURCE:NAME
+    description: str
+    traits: tuple[str, ...]
+    doses: dict[str, float]  # means over its images
+
+
+def list_series(paths: list[Path]) -> list[Listed]:
+    """Those that are scans, with more than one image."""
+    series = _grouped(_frames(paths)[0], lambda frame: frame.kind)
+    kinds, named = _named(series) if series else ([], [])
+    listed = []
+    for at, kind in enumerate(kinds):
+        if not kind.aside and len(frames := series[kind]) > 1:
+            each = [frame.file.doses(frame.number) for frame in frames]
+            given = [key for key in each[0] if all(key in x for x in each)]
+            doses = {key: float(np.mean([x[key] for x in each])) for key in given}
+            volts = [f"voltage {x}kV" for x in [frames[0].file.header.get("KVP")] if x]
+            listed.append(
+                Listed(handle(at, named), kind.description, (*kind.traits, *volts), doses)
+            )
+    return listed
 
 
 def open_dicom(
     source: str, paths: list[Path], name: str | None
 ) -> tuple[dict[Path, LazyArray], list[str]]:
     """The files to be read, in order, and notes on what they hold and what is left out."""
-    found, left_out = list[Frame](), Counter[str]()
-    for path in paths:
-        if path.name.lower() == "dicomdir":
-            left_out["DICOMDIR"] += 1
-            continue
-        with reading(path):
-            file = DicomFile(path)
-        found += file.frames
-        if not file.frames:
-            left_out[f"{file.title} object"] += 1
+    found, left_out = _frames(paths)
     if not found:
         raise InputError(
             f"{source} holds no DICOM image, only: {_listed(left_out)}. Give the images' own "
@@ -65,12 +83,40 @@ def open_dicom(
     return {file.path: _lazy(file, own) for file, own in files.items()}, notes
 
 
+def _frames(paths: list[Path]) -> tuple[list[Frame], Counter[str]]:
+    """All of them, and a count of the files that hold none."""
+    found, left_out = list[Frame](), Counter[str]()
+    for path in paths:
+        if path.name.lower() == "dicomdir":
+            left_out["DICOMDIR"] += 1
+            continue
+        with reading(path):
+            status = path.stat()
+            file = _opened(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+        found += file.frames
+        if not file.frames:
+            left_out[f"{file.title} object"] += 1
+    return found, left_out
+
+
+@functools.lru_cache(maxsize=2**13)
+def _opened(path: Path, _version: tuple[int, ...]) -> DicomFile:
+    """A study opens one folder for each of its series and inserts."""
+    return DicomFile(path)
+
+
 def _chosen(source: str, name: str | None, series: dict[Kind, list[Frame]]) -> list[Kind]:
     scans = [kind for kind in series if not kind.aside] or list(series)
     # Radiographs, and images that a script wrote, are often a series each.
     singles = all(len(series[kind]) == 1 for kind in scans)
     if singles and not name and len({(k.description, k.traits) for k in scans}) == 1:
         return scans
+    kinds, listed = _named(series)
+    return [kinds[at] for at in choose_series(source, name, listed)]
+
+
+def _named(series: dict[Kind, list[Frame]]) -> tuple[list[Kind], list[Series]]:
+    scans = [kind for kind in series if not kind.aside] or list(series)
     kinds = sorted(series, key=lambda kind: (len(kind.number), kind.number))
     shared = set.intersection(*(set(kind.traits) for kind in scans))
     listed = []
@@ -78,7 +124,7 @@ def _chosen(source: str, name: str | None, series: dict[Kind, list[Frame]]) -> l
         own = tuple(trait for trait in kind.traits if trait not in shared)
         names = (kind.number, kind.description, *own, kind.uid)
         listed.append(Series(names, _title(kind, own), len(series[kind]), bool(kind.aside)))
-    return [kinds[at] for at in choose_series(source, name, listed)]
+    return kinds, listed
 
 
 def _distinct(frames: list[Frame], pooled: bool) -> list[Frame]:

@@ -35,6 +35,12 @@ ASIDE = {
         "dose.?(report|record|info|summary)|patient protocol|screen.?(save|shot)", re.I
     ),
 }
+# Measures of the dose, the best first: the tag, and its tag in an enhanced file.
+DOSES = {
+    "CTDIvol (mGy)": ("CTDIvol", "CTDIvol"),
+    "exposure (mAs)": ("Exposure", "ExposureInmAs"),
+    "tube current (mA)": ("XRayTubeCurrent", "XRayTubeCurrentInmA"),
+}
 NOT_SCANS = ("RTDOSE", "SEG")  # modalities whose objects have pixels
 
 
@@ -104,6 +110,16 @@ class DicomFile:
                 image = grey(image, self.path) if image.ndim > 2 else image
                 holder = _holder(self._groups(number), "PixelValueTransformationSequence")
                 yield pixels.apply_modality_lut(image, holder or self.header)
+
+    def doses(self, number: int) -> dict[str, float]:
+        """Those measures of a frame's dose that the header gives."""
+        holder = _holder(self._groups(number), "CTExposureSequence") or Dataset()
+        with warnings.catch_warnings(action="ignore"):
+            given = {
+                name: _numbers(holder.get(enhanced) or self._tag(tag), 1)
+                for name, (tag, enhanced) in DOSES.items()
+            }
+        return {name: value[0] for name, value in given.items() if value and value[0] > 0}
 
     def _groups(self, number: int) -> list[Dataset]:
         """An enhanced file keeps a value for each frame, or once for all of them."""

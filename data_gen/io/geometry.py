@@ -29,6 +29,11 @@ class Geometry(NamedTuple):
     def pixel(self) -> str:
         return " × ".join(f"{mm:.4g}" for _, mm in sorted(self.spacing.items())) + " mm"
 
+    def pixel_mm(self) -> float | None:
+        """The side of a square pixel."""
+        sides = [self.spacing.get(axis, 0) for axis in (-2, -1)]
+        return sides[0] if sides[0] and math.isclose(*sides, rel_tol=SPACING_WITHIN) else None
+
     def way(self, axis: int) -> str:
         direction = self.directions[axis]
         most = max(range(3), key=lambda at: abs(direction[at]))

@@ -14,16 +14,25 @@ from data_gen.io.confounds import remove_confounds
 from data_gen.io.dataset import Dataset
 from data_gen.io.grouping import find_relations
 from data_gen.io.image_set import ImageSet, Selection
+from data_gen.io.inserts import without_levels
 from data_gen.io.similarity import marks
 from data_gen.io.source import Groups, Source
 from data_gen.io.stack import WHOLE, Stack, Window
-from data_gen.settings import Number, Settings, Whole
+from data_gen.settings import Length, Number, Positive, Settings, Whole
 
 MIN_GROUPS = 5  # in each class
 MIN_WORTH = 4  # independent images that a class of correlated slices must be worth
 HOLD_OUT_FROM = 1000  # images in the smaller class
 _LISTED = BeforeValidator(lambda x: x.tolist() if hasattr(x, "tolist") else x)
 Region = tuple[Number, Number, Annotated[Whole, Field(ge=2)]]  # the centre's row and column; size
+
+
+class Disc(Settings):
+    """What is known of a round signal, in pixels."""
+
+    diameter: Length
+    contrast: Number | None = None
+    folds: tuple[tuple[Number, Number, Length], ...] = ()  # row, column and diameter, for each fold
 
 
 class ImageSettings(Settings):
@@ -37,6 +46,8 @@ class ImageSettings(Settings):
     locations: Source = None
     groups: Groups = None
     signal: Source = None
+    disc: Disc | None = None
+    pixel_mm: Positive | None = None  # in place of the files' spacing
     folds: Annotated[Whole, Field(ge=1, le=MIN_GROUPS)] | None = None
     whole_image: bool = False  # whether any difference between the classes is signal
     digest: str | None = None  # of what was read, so that other data cannot pass for it
@@ -44,12 +55,26 @@ class ImageSettings(Settings):
     def stacks(self) -> list[Stack]:
         return [Stack(getattr(self, side), self.axis, side) for side in ("absent", "present")]
 
+    def checked_stacks(self) -> list[Stack]:
+        stacks = absent, present = self.stacks()
+        absent.require_alike(present)
+        _refuse_overlap(absent, present)
+        for stack in stacks:
+            _require([len(stack)], MIN_GROUPS, "images", [stack])
+        return stacks
+
+
+class OwnImages(Settings):
+    images: ImageSettings
+
+
+def default_folds(images: int) -> int:
+    return 1 if images >= HOLD_OUT_FROM else MIN_GROUPS
+
 
 def read_dataset(settings: ImageSettings) -> Dataset:
     """The images without a signal come first. Locations are relative to the region."""
-    stacks = absent, present = settings.stacks()
-    absent.require_alike(present)
-    _refuse_overlap(absent, present)
+    stacks = absent, present = settings.checked_stacks()
     window = window_of(settings.roi, absent) if settings.roi else (WHOLE, WHOLE)
     locations, numbers = _locations(settings, present, window)
     truth = np.concatenate([np.zeros(len(absent), np.int64), numbers])
@@ -68,7 +93,7 @@ def read_dataset(settings: ImageSettings) -> Dataset:
     if not settings.whole_image and str(settings.groups) in ("None", "none", "pairs"):
         notes += remove_drift(images, kept, truth)
     relations, related = find_relations(images, kept, truth, settings.groups)
-    folds = settings.folds or (1 if min(map(len, stacks)) >= HOLD_OUT_FROM else MIN_GROUPS)
+    folds = settings.folds or default_folds(min(map(len, stacks)))
     dataset = Dataset(Selection(images, kept, truth), truth, relations, folds, locations, signals)
     sides = zip(("Without a signal", "With a signal"), stacks, strict=True)
     dataset.notes = [f"{side}: {' '.join(stack.notes)}" for side, stack in sides if stack.notes]
@@ -100,6 +125,7 @@ def read_dataset(settings: ImageSettings) -> Dataset:
     dataset.level = images.level
     dataset.marks = marks(images.checksums[kept], images.cosines[kept])
     dataset.local = not settings.whole_image
+    _describe_region(dataset, settings, absent)
     slices = np.concatenate([np.arange(part.length) for stack in stacks for part in stack.parts])
     several_stacks = len(present.parts) > 1 and present.parts[0].length > 1
     remove_confounds(
@@ -108,6 +134,21 @@ def read_dataset(settings: ImageSettings) -> Dataset:
     if not any(isinstance(value, np.ndarray) for _, value in settings):
         dataset.values = settings.model_dump() | {"digest": dataset.digest}
     return dataset
+
+
+def _describe_region(dataset: Dataset, settings: ImageSettings, stack: Stack) -> None:
+    region = {"roi": settings.roi, "pixel_mm": settings.pixel_mm or stack.geometry.pixel_mm()}
+    if disc := settings.disc:
+        if disc.diameter + 2 > min(dataset.size):
+            raise InputError(
+                f"a disc of {disc.diameter:g} pixels does not fit in the region scored"
+            )
+        if disc.folds and not (settings.roi and len(disc.folds) >= dataset.fold_count):
+            raise InputError("images.disc.folds: needs a `roi`, and an entry for each fold")
+        region |= {"diameter": disc.diameter, "contrast": disc.contrast}
+        dataset.diameter = disc.diameter
+        dataset.fold_discs = [(np.subtract(x[:2], settings.roi[:2]), x[2]) for x in disc.folds]  # type: ignore[index]
+    dataset.region = {key: value for key, value in region.items() if value is not None}
 
 
 def window_of(region: tuple[float, float, int], stack: Stack) -> Window:
@@ -148,6 +189,8 @@ def _signals(settings: ImageSettings, like: Stack, window: Window, count: int) -
             f"{count} locations"
         )
     signals = ImageSet([stack], window)[np.arange(count)].double()
+    if window != (WHOLE, WHOLE):  # it may show the whole phantom, about whose inserts all is flat
+        signals = torch.from_numpy(np.stack([without_levels(x) for x in signals.numpy()]))
     if not signals.flatten(1).any(1).all():
         raise InputError(f"{stack.source} has no signal in the region scored")
     return signals

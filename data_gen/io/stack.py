@@ -54,7 +54,7 @@ class Stack:
         self.in_memory = not isinstance(source, str)
         self.notes: list[str] = []
         if isinstance(source, str):
-            self.source, (place, files, self.array) = source, _find(source)
+            self.source, (place, files, self.array) = source, find_files(source)
             arrays, self.notes = _open(place, files, self.array)
         else:
             self.source = name
@@ -113,16 +113,21 @@ class Stack:
         return f"{self.parts[at].path}{number}"
 
 
-def _find(source: str) -> tuple[str, dict[Path, Opener | str | None], str | None]:
-    """The SOURCE of SOURCE:NAME, its files with their openers, and the NAME, which may have a :."""
+def splits(source: str) -> list[tuple[str, str | None]]:
+    """Each way to read a text as SOURCE:NAME, either of which may have a colon."""
     colons = [at for at in range(len(source) - 1, 0, -1) if source[at] == ":"]
-    for place, name in [(source, None), *((source[:at], source[at + 1 :]) for at in colons)]:
+    return [(source, None), *((source[:at], source[at + 1 :]) for at in colons)]
+
+
+def find_files(source: str) -> tuple[str, dict[Path, Opener | str | None], str | None]:
+    """The SOURCE of SOURCE:NAME, its files with their openers, and the NAME."""
+    for place, name in splits(source):
         path = Path(place).expanduser()
         if path.is_file():
             return place, {path: opener_of(path)}, name
         inside = (
             each
-            for found in ([path] if path.is_dir() else _matches(path))
+            for found in ([path] if path.is_dir() else matches(path))
             for each in (found.iterdir() if found.is_dir() else [found])
         )
         files = {each for each in inside if each.is_file() and not each.name.startswith(".")}
@@ -132,19 +137,19 @@ def _find(source: str) -> tuple[str, dict[Path, Opener | str | None], str | None
     raise InputError(f"{source}: there is no such file, and no image file in or matching it")
 
 
-def _matches(pattern: Path) -> list[Path]:
+def matches(pattern: Path) -> list[Path]:
     """As a glob, but brackets stand for themselves wherever a name has them."""
     found = [Path(pattern.anchor)]
     for piece in pattern.parts[bool(pattern.anchor) :]:
         for form in dict.fromkeys([piece.replace("[", "[[]"), piece]):
-            matches = [
+            inner = [
                 folder / name
                 for folder in found
                 for name in glob.glob(form, root_dir=folder, recursive=True)  # noqa: PTH207
             ]
-            if matches:
+            if inner:
                 break
-        found = [*found, *matches] if piece == "**" else matches
+        found = [*found, *inner] if piece == "**" else inner
     return found
 
 

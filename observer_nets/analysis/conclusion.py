@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from observer_nets import roc
+from observer_nets.analysis.design import INSERT, SYSTEM, Design
+from observer_nets.analysis.dose_claim import dose_sentences
 from observer_nets.analysis.findings import TITLES, Findings, Interval
 from observer_nets.analysis.system import System
 
@@ -67,8 +69,21 @@ def conclusion(
             f"{system}. {ranking.level_note(len(estimates))}"
         )
     else:
-        finding = ranking.sentences()
+        judge, design = first_judge(findings), ranking.design
+        claims = [*dose_sentences(findings, design, judge)] if judge else []
+        # A scanner's dose study asks only for the saving. Other sweeps also ask which is best.
+        answered = design.dose == "dose" and claims and "no figure" not in claims[0]
+        ranked = [] if answered else [ranking.sentences()]
+        finding = " ".join(claims + ranked if len(findings.dose_saving or ()) else ranked + claims)
     return " ".join([finding, *_cautions(findings)])
+
+
+def first_judge(findings: Findings) -> str | None:
+    """The observer nearest to the ideal one among those that rated every system. The cases have
+    no say in that choice."""
+    shared = set.intersection(*(set(run.observers) for run in findings.runs))
+    order = [*NEAREST_TO_IDEAL, "npwe", "npw", *sorted(shared)]
+    return next((name for name in order if name in shared), None)
 
 
 class Ranking:
@@ -76,7 +91,9 @@ class Ranking:
 
     def __init__(self, findings: Findings, estimates: Estimates, compare: Compare) -> None:
         self.runs, self.settings = findings.runs, findings.settings
-        self.sweeps, self.estimates, self.compare = findings.sweeps(), estimates, compare
+        self.design, self.estimates, self.compare = Design(self.runs), estimates, compare
+        keys = self.design.keys
+        self.rivals = [SYSTEM] if SYSTEM in keys else self.design.others(INSERT) or keys
         self.area = "alroc" if all("alroc" in each for each in estimates.values()) else "auc"
         self.alone = len(self.runs) == 1
         shared = set.intersection(*(set(run.observers) for run in self.runs))
@@ -98,7 +115,7 @@ class Ranking:
         opening = f"{'On' if self.alone else 'Judged by'} {_listed(judges)}"
         if conflicts := [each.conflict for each in verdicts.values() if each.conflict]:
             text = conflicts[0]
-        elif len(self.sweeps) > 1:
+        elif "" not in contests:
             text = f"{opening} in {self._point_by_point(verdicts)}"
         else:
             lead, unclear, _ = verdicts[""]
@@ -135,14 +152,11 @@ class Ranking:
         return self.estimates[self._key(name, judge)][self.area].value
 
     def _contests(self) -> dict[str, list[str]]:
-        """The names to be ranked against each other: at each point, if there are several sweeps."""
-        if len(self.sweeps) < 2:
-            return {"": [*self.runs[0].observers] if self.alone else [x.name for x in self.runs]}
-        points: dict[str, list[str]] = {}
-        for run in self.runs:
-            assert run.swept
-            points.setdefault(f"{run.swept.key}={run.swept.value}", []).append(run.name)
-        return {point: points[point] for point in sorted(points) if len(points[point]) > 1}
+        """The names to be ranked against each other, at each point of what else varies."""
+        if self.alone:
+            return {"": [*self.runs[0].observers]}
+        points = self.design.grouped(self.design.others(*self.rivals))
+        return {at: [x.name for x in points[at]] for at in sorted(points) if len(points[at]) > 1}
 
     def _judges(self) -> list[str]:
         """An observer that none beats on any system. Failing that, the best on each, together."""
@@ -193,8 +207,7 @@ class Ranking:
         return f"The figures disagree, so there is no winner: {whose}, {a}; but {b}."
 
     def _point_by_point(self, verdicts: Mapping[str, Verdict]) -> str:
-        sweep_of = {run.name: sweep for sweep, runs in self.sweeps.items() for run in runs}
-        won = [sweep_of[each.lead.a] for each in verdicts.values() if not each.unclear]
+        won = [self.design.label(x.lead.a, self.rivals) for x in verdicts.values() if not x.unclear]
         parts = [f"{name} is significantly better in {won.count(name)}" for name in sorted({*won})]
         if unclear := len(verdicts) - len(won):
             parts.append(f"the cases do not show a best one in {unclear}")
@@ -225,6 +238,8 @@ def _cautions(findings: Findings) -> Iterator[str]:
         yield f"The ideal observer's chains have not converged on {_listed(names)}."
     if names := {name for name, x in results if x.under_trained}:
         yield f"The CNN is under-trained on {_listed(names)}, so the ideal observer may differ."
+    if left := [note for note in findings.notes or () if "left out" in note.lower()]:
+        yield left[0] + f" So {'are' if left[2:] else 'is'} {len(left) - 1} more." * bool(left[1:])
 
 
 def _listed(given: Iterable[str]) -> str:

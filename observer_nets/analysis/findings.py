@@ -21,6 +21,8 @@ TITLES = {
     "partial_auc": "partial AUC",
     "sensitivity": "sensitivity",
 }
+OF_A_STUDY = ("notes", "dose_curves", "dose_saving", "dose_saving_by_insert")
+THRESHOLD = 2.0  # the d′ of a contrast-detail curve, which is an AUC of 0.92
 MAX_DISAGREEING = 0.02  # the share of images, for chains to count as converged
 
 
@@ -147,6 +149,8 @@ class ObserverResult(Figures):
     """All that was found about one observer of one system."""
 
     d_a: Interval
+    d_prime: Interval | None = None  # the SNR of a linear observer's scores
+    threshold_contrast: Interval | None = None  # at which d′ would be THRESHOLD
     cases: Counts
     repeats: int
     proper_binormal: BinormalFit | None = None
@@ -178,9 +182,85 @@ class Swept:
     value: Any
 
 
+@dataclass
+class Region:
+    """Its centre and side, in pixels. Those on one insert have one number."""
+
+    row: float
+    column: float
+    size: int
+    number: int = 1
+
+
+@dataclass
+class Signal:
+    """A round signal's diameter in pixels, at half of its height."""
+
+    diameter: float
+    diameter_mm: float | None = None
+    contrast: float | None = None
+
+
+@dataclass
+class Curve:
+    frequencies: list[float]
+    values: list[float]
+    se: list[float] | None = None
+
+
+@dataclass(kw_only=True)
+class Fourier:
+    """The NPS and TTF, against cycles a `length_unit`, and the d′ that they predict for the NPW."""
+
+    length_unit: str
+    noise: float
+    mean_frequency: float
+    nps: Curve
+    ttf: Curve | None = None
+    ttf_from: str | None = None  # the run whose insert gave it
+    f50: Interval | None = None
+    contrast: float | None = None
+    d_prime: float | None = None
+    agrees_with_npw: bool | None = None
+
+
+@dataclass
+class DoseCurve:
+    """One system's d′ at each dose: of one insert, or else the mean over all."""
+
+    system: str
+    observer: str
+    setting: str  # whose values `doses` are
+    doses: list[float]
+    d_prime: list[Interval]
+    fitted: list[float]
+    exponent: float | None = None
+    insert: str | None = None
+
+
+@dataclass(kw_only=True)
+class DoseSaving:
+    """1 − (a's dose)/(b's dose) at equal detectability. `note` says why there is no value."""
+
+    a: str
+    b: str
+    observer: str
+    insert: str | None = None
+    value: float | None
+    ci: tuple[float, float]
+    d_prime: float | None = None  # at which it holds
+    doses: list[float] | None = None  # a's and b's, there
+    extrapolated: bool = False  # whether an end of the interval is beyond the doses scanned
+    varies_with_dose: bool = False
+    note: str | None = None
+
+
 @dataclass(kw_only=True)
 class RunResult:
     name: str
+    settings: dict[str, Any] | None = None  # that tell it from the others of a study
+    region: Region | None = None
+    signal: Signal | None = None
     cases: Counts
     priors: list[float] | None = None
     tolerance: float | None = None
@@ -188,6 +268,7 @@ class RunResult:
     notes: list[str] | None = None
     swept: Swept | None = None
     observers: dict[str, ObserverResult]
+    fourier: Fourier | None = None
 
 
 @dataclass(kw_only=True)
@@ -207,6 +288,10 @@ class Findings:
     differences: list[Comparison]
     settings: EvaluationSettings = field(repr=False)
     conclusion: str = ""
+    notes: list[str] | None = None  # on the study as a whole
+    dose_curves: list[DoseCurve] | None = None
+    dose_saving: list[DoseSaving] | None = None  # over all inserts, with each pair in both orders
+    dose_saving_by_insert: list[DoseSaving] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """What --json prints. A number that is infinite or not determined is None."""
@@ -220,21 +305,8 @@ class Findings:
             },
             **{key: value for key in ("fpf", "precision") if (value := getattr(asked, key))},
             **{key: _plain(getattr(self, key)) for key in ("runs", "differences", "conclusion")},
+            **{key: _plain(x) for key in OF_A_STUDY if (x := getattr(self, key)) is not None},
         }
-
-    def sweeps(self) -> dict[str, list[RunResult]]:
-        """The runs of each sweep, if all of the runs are in sweeps of one setting."""
-        sweeps: dict[str, list[RunResult]] = {}
-        if len({run.swept and run.swept.key for run in self.runs}) == 1:
-            for run in (run for run in self.runs if run.swept):
-                sweeps.setdefault(run.swept.sweep, []).append(run)  # type: ignore[union-attr]
-        return sweeps
-
-    def at_the_same_points(self) -> list[Comparison]:
-        """The differences between two sweeps at one value."""
-        values = {run.name: run.swept and run.swept.value for run in self.runs}
-        across = (gap for gap in self.differences if len(set(gap.runs)) == 2)
-        return [gap for gap in across if values[gap.runs[0]] == values[gap.runs[1]]]
 
 
 def _plain(value: Any) -> Any:

@@ -13,7 +13,11 @@ from scipy.special import ndtri
 from data_gen.errors import InputError
 from observer_nets import roc
 from observer_nets.analysis.conclusion import Estimates, Key, conclusion
+from observer_nets.analysis.design import Design, number_regions
+from observer_nets.analysis.detectability import d_prime
+from observer_nets.analysis.dose import DPrimes, dose_findings
 from observer_nets.analysis.findings import (
+    THRESHOLD,
     BinormalFit,
     Comparison,
     Counts,
@@ -21,8 +25,11 @@ from observer_nets.analysis.findings import (
     Findings,
     Interval,
     ObserverResult,
+    Region,
     RunResult,
+    Signal,
 )
+from observer_nets.analysis.fourier_route import add_fourier
 from observer_nets.analysis.ideal_gap import IDEAL, add_ideal_gaps
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import ObserverRatings, System
@@ -39,24 +46,61 @@ def summarise(systems: Sequence[System], settings: EvaluationSettings) -> Findin
         for system in systems
         for name in system.observers
     }
-    runs = []
-    for system in systems:
-        own = {name: estimates[system.name, name] for name in system.observers}
-        results = {name: _observer(system, name, own[name], settings) for name in own}
-        add_ideal_gaps(results, system, own, settings)
-        cases, facts = (
-            max((x.cases for x in results.values()), key=dataclasses.astuple),
-            system.facts,
-        )
-        runs.append(
-            RunResult(name=system.name, cases=cases, swept=system.swept, observers=results, **facts)
-        )
+    d_primes = {
+        (system.name, name): found
+        for system in systems
+        for name in system.observers
+        if (area := estimates[system.name, name].get("auc"))
+        and (found := d_prime(system, name, area))
+    }
+    runs = [_run(system, estimates, d_primes, settings) for system in systems]
+    number_regions(runs)
+    design = Design(runs)
+    add_fourier(systems, runs, d_primes, settings.level)
     pairs = Pairs({system.name: system for system in systems}, estimates, settings)
     # The ideal observer may be added unasked, and must not move the others' differences.
-    ordered = sorted(pairs, key=lambda pair: len(systems) > 1 and IDEAL in (pair[0][1], pair[1][1]))
+    wanted = (pair for pair in pairs if design.are_comparable(pair[0][0], pair[1][0]))
+    ordered = sorted(wanted, key=lambda x: len(systems) > 1 and IDEAL in (x[0][1], x[1][1]))
     findings = Findings(runs, [pairs.comparison(a, b) for a, b in ordered], settings)
+    findings.notes = [*dict.fromkeys(x for system in systems for x in system.study_notes)] or None
+    if design.dose:
+        findings.dose_curves, savings = dose_findings(design, d_primes, settings.level)
+        findings.dose_saving = [x for x in savings if not x.insert]
+        findings.dose_saving_by_insert = [x for x in savings if x.insert] or None
     findings.conclusion = conclusion(findings, systems, estimates, pairs.differences)
     return findings
+
+
+def _run(
+    system: System, estimates: Estimates, d_primes: DPrimes, settings: EvaluationSettings
+) -> RunResult:
+    own = {name: estimates[system.name, name] for name in system.observers}
+    results = {name: _observer(system, name, own[name], settings) for name in own}
+    add_ideal_gaps(results, system, own, settings)
+    run = RunResult(
+        name=system.name, settings=None if system.place is None else dict(system.place),
+        cases=max((x.cases for x in results.values()), key=dataclasses.astuple),
+        swept=system.swept, observers=results, **system.facts,
+    )  # fmt: skip
+    known = {key: x.tolist() for key, x in system.measures.items() if x.ndim < 2}
+    if "roi" in known:
+        row, column, size = known["roi"]
+        run.region = Region(row, column, int(size))
+    if diameter := known.get("diameter"):
+        in_mm = diameter * known["pixel_mm"] if "pixel_mm" in known else None
+        run.signal = Signal(diameter, in_mm, known.get("contrast"))
+    for name, result in results.items():
+        if system.localizes or not (found := d_primes.get((system.name, name))):
+            continue
+        index = Interval.of(found, settings)
+        result.d_prime = index if system.observers[name].linear else None
+        if run.signal and run.signal.contrast and result.d_prime:
+            needed = THRESHOLD * abs(run.signal.contrast)
+            value, low, high = (
+                needed / x if x > 0 else math.inf for x in (index.value, *index.ci[::-1])
+            )
+            result.threshold_contrast = Interval(value=value, ci=(low, high))
+    return run
 
 
 def _estimates(system: System, name: str, fpf: float | None) -> dict[str, roc.Estimate]:

@@ -1,7 +1,7 @@
 """What an analysis is given: each system's ratings, and which of them share cases."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ class ObserverRatings:
     scores: list[np.ndarray] = field(default_factory=list)  # log-likelihood ratios, if known
     training: list[Mapping[str, Any]] = field(default_factory=list)
     convergence: Convergence | None = None
+    linear: bool = False  # whether its scores are linear in the image
 
     def __post_init__(self) -> None:
         first, *others = self.ratings
@@ -44,10 +45,26 @@ class System:
     facts: Mapping[str, Any] = field(default_factory=dict)  # fields of its RunResult
     truth: Mapping[str, np.ndarray] = field(default_factory=dict)  # of each case, beside its label
     swept: Swept | None = None
+    place: Mapping[str, Any] | None = None  # the settings that tell it from the others of a study
+    study_notes: Sequence[str] = ()
+    measures: Mapping[str, np.ndarray] = field(default_factory=dict)  # of its region and signal
     noise: Hashable = None  # equal for simulations that drew the same random numbers
     # By observer: the name of a source of error that affects all cases alike, and the standard
     # error of ln d′ from it. Errors from one source are the same error, in any system.
     scale_errors: Mapping[str, tuple[str, float]] = field(default_factory=dict)
     settings: str = ""
     commands: list[str] = field(default_factory=list)
+    regions: Callable[[], bytes] | None = None  # draws them on the whole image, as a PNG
     pictures: Mapping[str, Callable[[], np.ndarray]] = field(default_factory=dict)  # drawn if used
+
+    def within(self, source: str) -> "System":
+        """As one of a source that is compared with others, whose name is then its system's."""
+        if self.place is None:
+            return replace(self, name=source)
+        own = [source, *([self.place["system"]] if "system" in self.place else [])]
+        return replace(
+            self,
+            name="/".join(filter(None, (source, self.name))),
+            swept=self.swept and replace(self.swept, sweep=source),
+            place={**self.place, "system": "/".join(own)},
+        )

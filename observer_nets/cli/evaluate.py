@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from data_gen.errors import InputError
 from observer_nets.cli.arguments import (
@@ -13,6 +14,9 @@ from observer_nets.cli.arguments import (
     numbers,
 )
 from observer_nets.storage.files import digest, folder_name
+
+if TYPE_CHECKING:
+    from observer_nets.analysis.settings import EvaluationSettings
 
 REPORTS = Path("reports")
 
@@ -32,10 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "cho-gabor, npw and npwe",
     )
     add_plugin_argument(parser)
-
-    add = parser.add_argument_group("the test").add_argument
-    add("--cases", type=int, help="simulated test images in all (default 10,000)")
-    add("--test-seed", type=int, help="chooses the test images (default 0)")
     add(
         "--set",
         action="append",
@@ -43,6 +43,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="test on another signal or other locations, with no new training; repeatable",
     )
+    add("--out", type=Path, help="for the report (default: the run's folder, or one in reports/)")
+    add_evaluation_arguments(parser)
+
+
+def add_evaluation_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those that `assess` has too."""
+    add = parser.add_argument_group("the test").add_argument
+    add("--cases", type=int, help="simulated test images in all (default 10,000)")
+    add("--test-seed", type=int, help="chooses the test images (default 0)")
     add("--priors", type=numbers, metavar="P0,P1,…", help="of no signal, then of each location")
     add(
         "--tolerance",
@@ -83,24 +92,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print one JSON object in place of the tables")
     add("--confusion", action="store_true", help="print the confusion matrix of the MAP decision")
     add("--posteriors", action="store_true", help="write each case's posteriors.csv")
-    add("--out", type=Path, help="for the report (default: the run's folder, or one in reports/)")
     add("--no-report", action="store_true", help="leave out report.html and the plots")
 
 
-def run(options: argparse.Namespace) -> None:
+def settings_of(options: argparse.Namespace) -> "EvaluationSettings":
     from observer_nets.analysis.settings import EvaluationSettings
+
+    settings = EvaluationSettings()
+    return settings.updated({key: getattr(options, key) for key in vars(settings)})
+
+
+def run(options: argparse.Namespace) -> None:
+    load_plugins(options)
+    evaluate(options)
+
+
+def evaluate(options: argparse.Namespace) -> None:
     from observer_nets.report.folder import check_free
     from observer_nets.runs.sources import evaluate_sources, named
 
-    settings = EvaluationSettings()
-    settings = settings.updated({key: getattr(options, key) for key in vars(settings)})
+    settings = settings_of(options)
     sources = named(options.sources or [_newest()])
     tables = [path for path in sources.values() if path.is_file()]
     if len(tables) == len(sources) and (options.posteriors or options.confusion):
         raise InputError("--posteriors and --confusion are for runs, not for tables of ratings")
     out = options.out or _default_folder(sources, options.overrides or [])
     check_free(out, with_tables=len(tables) < len(sources))
-    load_plugins(options)
     result = evaluate_sources(sources, options.observers, settings, progress=True, scratch=out)
     if options.json:
         print(json.dumps(result.to_dict(), indent=2), flush=True)

@@ -1,9 +1,7 @@
 """Train observers on a simulated task or on your own images."""
 
 import argparse
-import json
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from data_gen.errors import InputError
@@ -22,6 +20,7 @@ IMAGE_OPTIONS = (
     "locations",
     "groups",
     "signal",
+    "pixel_mm",
     "folds",
     "whole_image",
 )
@@ -46,7 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace a run that is already in the folder")
 
     add = parser.add_argument_group("your own images, in place of --task").add_argument
-    add("--absent", metavar="FILES", help="without a signal: a file, FILE:ARRAY, folder or glob")
+    add(
+        "--absent",
+        metavar="FILES",
+        help="without a signal: a file, FILE:ARRAY, folder or glob; it may hold {system}, {dose}",
+    )
     add("--present", metavar="FILES", help="with a signal")
     add("--axis", type=int, metavar="N", help="the axis that counts the images, from 0")
     add(
@@ -55,12 +58,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="ROW,COLUMN,SIZE",
-        help="a square about a signal's centre, with pixels counted from 0; repeatable",
+        help="a square about a signal, in pixels from 0 or in mm; repeatable. auto finds them",
     )
     add("--centre", type=point, metavar="ROW,COLUMN", help="of the signal (default: the middle)")
     add("--locations", metavar="TABLE", help="each signal's place: columns image, row, column")
     add("--groups", metavar="TABLE", help="related images: a table, or pairs, files or none")
-    add("--signal", metavar="FILE", help="the noise-free difference of the classes, if known")
+    add(
+        "--signal",
+        metavar="FILE",
+        help="the noise-free difference of the classes, or a disc such as disc:4mm",
+    )
+    add("--pixel-mm", type=float, metavar="MM", help="a pixel's side (default: from the files)")
     add(
         "--whole-image",
         action="store_const",
@@ -75,19 +83,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--nodes", type=count, metavar="N", help="machines, under SLURM")
 
     add = parser.add_argument_group("several runs").add_argument
-    add("--sweep", action="append", metavar="KEY=A,B,…", help="train at each value of a setting")
+    add("--sweep", action="append", metavar="KEY=A,B,…", help="each value of a setting; repeatable")
     add("--repeats", type=int, default=1, metavar="N", help="train N times, from --seed upward")
     add("--part", type=part, metavar="I/N", help="train only the I-th of N shares of those runs")
 
 
-def point(text: str) -> tuple[float, float]:
-    row, column = map(float, text.split(","))
+def point(text: str) -> tuple[float | str, ...]:
+    row, column = (x if x.endswith("mm") else float(x) for x in text.split(","))
     return row, column
 
 
-def region(text: str) -> tuple[float, float, int]:
+def region(text: str) -> str | tuple[float | str, ...]:
     centre, _, size = text.rpartition(",")
-    return *point(centre), int(size)
+    return text if text == "auto" else (*point(centre), size if size.endswith("mm") else int(size))
 
 
 def part(text: str) -> tuple[int, int]:
@@ -98,47 +106,41 @@ def part(text: str) -> tuple[int, int]:
 
 
 def run(options: argparse.Namespace) -> None:
+    if folder := train(options):
+        print(folder)
+
+
+def train(options: argparse.Namespace, by_headers: bool = False) -> Path | None:
+    """The folder; or None in a process that only helps another."""
     images = {key: value for key in IMAGE_OPTIONS if (value := getattr(options, key)) is not None}
-    if options.task and (images or options.roi):
-        raise InputError(f"--{next(iter(images), 'roi')} is for your own images, not for a --task")
+    if options.roi:
+        images["roi"] = options.roi if options.roi[1:] else options.roi[0]
+    if options.task and images:
+        flag = next(iter(images)).replace("_", "-")
+        raise InputError(f"--{flag} is for your own images, not for a --task")
     if not options.task and not (options.absent and options.present):
         raise InputError("give --task, or both --absent and --present (see --help)")
-    sweep, *more = options.sweep or [None]
-    if more:
-        raise InputError("--sweep: one setting can be swept at a time")
+    if "auto" in options.roi and options.roi[1:]:
+        raise InputError("--roi auto cannot be combined with another --roi")
 
     from observer_nets.devices import fast_cpu
     from observer_nets.progress import Progress
-    from observer_nets.runs.plan import Plan
-    from observer_nets.runs.sweep import SweepPlan
+    from observer_nets.runs.sweep import plan
     from observer_nets.training.distributed import launch
-
-    if len(options.roi) > 1 and sweep:
-        raise InputError("--sweep cannot be combined with more than one --roi")
-    if len(options.roi) > 1:
-        sweep = "images.roi=" + json.dumps(options.roi)[1:-1]
-    elif options.roi:
-        images["roi"] = options.roi[0]
-    several = sweep is not None or options.repeats != 1
-    if options.part and not several:
-        raise InputError("--part needs --sweep, --repeats or several --roi")
-
-    def make_plan(changes: Sequence[str] = (), repeat: int = 0) -> Plan:
-        return Plan(
-            options.task or images, options.observers, options.preset,
-            [*options.overrides, *changes], options.seed + repeat, options.device, options.roi,
-        )  # fmt: skip
 
     load_plugins(options)
     with launch(options.device, options.devices, options.nodes) as group, fast_cpu():
         if group.rank:
             group.serve()
-            return
-        share = options.part or (1, 1)
-        plan = SweepPlan(make_plan, sweep, options.repeats, share) if several else make_plan()
-        folder = options.out or plan.default_folder()
+            return None
+        planned = plan(
+            options.task or images, options.observers, options.preset, options.overrides,
+            options.seed, options.device, options.sweep or (), options.repeats, options.part,
+            by_headers,
+        )  # fmt: skip
+        folder = options.out or planned.default_folder()
         with Progress(visible=True) as progress:
-            trained = plan.run(folder, options.overwrite, progress, group)
+            trained = planned.run(folder, options.overwrite, progress, group)
     if not trained:
         print("This run is already finished; --overwrite trains it again.", file=sys.stderr)
-    print(folder)
+    return folder

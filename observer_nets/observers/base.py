@@ -22,6 +22,7 @@ class HeldOut:
     digest: str | None  # of the dataset
     learned_from: np.ndarray  # the marks of the images that the observer was fitted on
     pictures: dict[str, Any]
+    measures: dict[str, np.ndarray]  # of the region, its noise and its signal
 
 
 class Observer(nn.Module):

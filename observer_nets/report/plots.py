@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from observer_nets.analysis.design import Design
 from observer_nets.analysis.findings import (
     Calibration,
     Findings,
@@ -35,9 +36,9 @@ def plots(systems: Sequence[System], findings: Findings) -> Iterator[Plot]:
     runs, localizes = findings.runs, any(system.localizes for system in systems)
     areas = ["alroc", "auc"] if all(system.localizes for system in systems) else ["auc"]
     titles = {name: each.title for system in systems for name, each in system.observers.items()}
-    if sweeps := findings.sweeps():
+    if (design := Design(runs)).swept:
         yield Plot(
-            ("sweep",), "figures", "Each observer along the sweep", _sweep(sweeps, areas, titles)
+            ("sweep",), "figures", "Each observer along the sweep", _sweep(design, areas, titles)
         )
     bands = f"curves. Up to {MAX_BANDS} in a panel get pointwise bands for the choice of cases"
     if localizes:
@@ -72,19 +73,17 @@ def _bars(results: Sequence[Interval]) -> tuple[np.ndarray, np.ndarray]:
     return values, np.abs(np.array([result.ci for result in results]).T - values)
 
 
-def _sweep(sweeps: dict[str, list[Any]], areas: list[str], titles: dict[str, str]) -> Figure:
+def _sweep(design: Design, areas: list[str], titles: dict[str, str]) -> Figure:
     """One sweep has a line for each observer. Several have a row of panels for each."""
-    runs = [run for own in sweeps.values() for run in own]
-    settings = list({str(run.swept.value): run.swept.value for run in runs}.items())
-    numeric = all(type(value) in (int, float) for _, value in settings)
-    at = {text: value if numeric else index for index, (text, value) in enumerate(settings)}
+    key = str(design.swept)
+    numeric, sweeps = design.is_numeric(key), design.grouped(design.others(key))
+    at = {str(value): value if numeric else n for n, value in enumerate(design.values(key))}
     rows: dict[str, dict[str, list[tuple[float, ObserverResult]]]] = {}
     for sweep, own in sweeps.items():
-        for run in sorted(own, key=lambda run: at[str(run.swept.value)]):
+        for x, _, run in sorted((at[str(design.places[r.name][key])], r.name, r) for r in own):
             for name, results in run.observers.items():
                 row, line = (name, sweep) if len(sweeps) > 1 else ("", name)
-                point = at[str(run.swept.value)], results
-                rows.setdefault(row, {}).setdefault(line, []).append(point)
+                rows.setdefault(row, {}).setdefault(line, []).append((x, results))
 
     panels = [(row, area) for row in rows for area in areas]
     columns = min(2, len(panels))
@@ -103,7 +102,7 @@ def _sweep(sweeps: dict[str, list[Any]], areas: list[str], titles: dict[str, str
             axes.set_xscale("log")
         axes.minorticks_off()
         axes.set_xticks(list(at.values()), list(at), rotation=0 if len("".join(at)) < 36 else 30)
-        axes.set(xlabel=runs[0].swept.key, ylabel=area.upper(), title=titles.get(row, row))
+        axes.set(xlabel=key, ylabel=area.upper(), title=titles.get(row, row))
         axes.grid(alpha=0.25)
     figure.axes[0].legend(handlelength=3, fontsize=8)
     return figure

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from observer_nets.analysis.design import Design
 from observer_nets.analysis.findings import (
     TITLES,
     Comparison,
@@ -61,13 +62,7 @@ def sections(findings: Findings) -> list[Section]:
 
 
 def shown_differences(findings: Findings) -> list[Comparison]:
-    """All of them; but in a sweep those of neighbours, and between sweeps those at each point."""
-    place = {run.name: index for index, run in enumerate(findings.runs)}
-    if not (sweeps := findings.sweeps()):
-        return findings.differences
-    if len(sweeps) > 1:
-        return findings.at_the_same_points()
-    return [d for d in findings.differences if place[d.runs[1]] - place[d.runs[0]] == 1]
+    return list(filter(Design(findings.runs).was_asked, findings.differences))
 
 
 def pair_label(difference: Comparison, several_runs: bool) -> str:

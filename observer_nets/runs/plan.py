@@ -2,16 +2,14 @@
 
 import json
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from data_gen import InputError, Task
-from data_gen.io.dataset import MAX_AVERAGED
-from data_gen.io.reading import ImageSettings, window_of
+from data_gen.io.study import Condition
 from data_gen.settings import Overrides, assignments, validate
 from data_gen.task_file import built_in_tasks, image_settings
 from observer_nets.devices import choose_device, device_name, find_device
@@ -39,11 +37,13 @@ class Plan:
         overrides: Overrides = (),
         seed: int = 0,
         device: str = "auto",
-        regions: Sequence[tuple[float, float, int]] = (),
+        condition: Condition = Condition(),  # noqa: B008
+        regions: Callable[[], bytes] | None = None,
     ) -> None:
-        """`regions` are all those to outline in the picture, where there are several."""
+        """`regions` draws the picture of a study's regions."""
         self.seed, self.device, self._regions = seed, choose_device(device), regions
-        made, self._settings = prepare(task, preset, overrides, self.device)
+        changed = [*assignments(overrides), *condition.overrides]
+        made, self._settings = prepare(task, preset, changed, self.device)
         self.task: Task | None = made  # which one of many plans lets go while it waits
         self.methods, self._notes = choose(observers, made, self._settings)
         self.values = _as_json(made.task_file() | self._settings.model_dump())
@@ -141,8 +141,6 @@ class Plan:
         if not task.finite:
             for title, planes in task.pictures(self.seed).items():
                 logger.picture(f"task/{title}", planes)
-        elif self.values["images"]["roi"]:
-            fitter.pictures["regions"] = self._regions_picture()
         for name, method in self.methods.items():
             if name not in run.record.observers:
                 started, observer = time.perf_counter(), None
@@ -151,16 +149,8 @@ class Plan:
                     with sharing.sharing(_help, name, self.values, self.seed):
                         observer = fitter.fit(name, method)
                 run.add(name, observer, time.perf_counter() - started)
-
-    def _regions_picture(self) -> np.ndarray:
-        from observer_nets.report.regions import regions_picture  # Matplotlib is slow to import
-
-        settings = validate(ImageSettings, self.values["images"])
-        assert settings.roi
-        stack, regions = settings.stacks()[1], [*map(tuple, self._regions or [settings.roi])]
-        mean = stack.read(0, min(len(stack), MAX_AVERAGED)).mean(0, dtype=np.float64)
-        windows = [window_of(region, stack) for region in regions]  # type: ignore[arg-type]
-        return regions_picture(mean, windows, regions.index(settings.roi))
+        if self._regions and self.values["images"]["roi"]:
+            run.add_regions(self._regions())
 
     def _differences(self, earlier: Run) -> list[str]:
         stored, record = earlier.settings(), earlier.record

@@ -6,14 +6,13 @@ import functools
 import importlib.metadata
 import platform
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 import pydantic
 import torch
-from PIL import Image
 
 from data_gen import InputError, Task, load_task
 from data_gen.io.dataset import dataset_cases
@@ -35,7 +34,7 @@ from observer_nets.training.settings import TrainingSettings
 FORMAT_VERSION = 4
 RUNS = Path("runs")
 RECORD, SETTINGS, TESTED, REGIONS = "run.json", "settings.yaml", "tested.npz", "regions.png"
-CHECKPOINTS = ".checkpoints"
+MEASURES, CHECKPOINTS = "measures.npz", ".checkpoints"
 LIBRARIES = ("torch", "lightning", "numpy", "scipy", "numba")
 TESTED_ARRAYS = ("truth", "group", "row", "locations", "origin", "fold", "learned_from")
 ObserverName = Annotated[str, pydantic.Field(pattern=NAME)]
@@ -148,13 +147,22 @@ class Run:
         return Fitter(Context(task, validate(TrainingSettings, task.training), self.record.seed))
 
     def _held_out(self, name: str) -> HeldOut:
+        with opening(path := self._file_of(name, "-scores.pt")):
+            return replace(self._tested, scores=load_tensors(path)["scores"].numpy())
+
+    @functools.cached_property
+    def _tested(self) -> HeldOut:
+        """All but the scores."""
         with opening(self.folder / TESTED), np.load(self.folder / TESTED) as file:
             stored = upgrade(dict(file), self.record.format_version)
             truth, group, rows, locations, origin, fold, learned = map(stored.pop, TESTED_ARRAYS)
-        with opening(path := self._file_of(name, "-scores.pt")):
-            scores = load_tensors(path)["scores"].numpy()
         cases = dataset_cases(truth, group, rows, locations, str(origin), self.record.notes)
-        return HeldOut(cases, scores, fold, self.settings()["images"]["digest"], learned, stored)
+        images = self.settings()["images"]
+        measures = {"roi": np.array(images["roi"])} if images.get("roi") else {}
+        if (path := self.folder / MEASURES).exists():
+            with opening(path), np.load(path) as file:
+                measures |= file
+        return HeldOut(cases, None, fold, images["digest"], learned, stored, measures)
 
     def _file_of(self, name: str, suffix: str) -> Path:
         if name not in self.record.observers:
@@ -191,7 +199,7 @@ class Run:
             ours = {
                 name + end for name in earlier.record.observers for end in (".pt", "-scores.pt")
             }
-            ours |= {TESTED, REGIONS} if (folder / TESTED).exists() else set()
+            ours |= {TESTED, REGIONS, MEASURES} if (folder / TESTED).exists() else set()
             for path in folder.iterdir():
                 if path.name in ours or path.name.startswith("events.out.tfevents."):
                     path.unlink()
@@ -221,9 +229,12 @@ class Run:
         named: Any = dict(zip(TESTED_ARRAYS, (*arrays, held.fold, held.learned_from), strict=True))
         with replacing(self.folder / TESTED) as path:
             np.savez_compressed(path, **named, **held.pictures)
-        if "regions" in held.pictures:
-            with replacing(self.folder / REGIONS) as path:
-                Image.fromarray(held.pictures["regions"]).save(path)
+        with replacing(self.folder / MEASURES) as path:
+            np.savez(path, **cast(Any, held.measures))
+
+    def add_regions(self, picture: bytes) -> None:
+        with replacing(self.folder / REGIONS) as path:
+            path.write_bytes(picture)
 
     def finish(self) -> None:
         self._forget_checkpoints()

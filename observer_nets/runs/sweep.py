@@ -1,14 +1,21 @@
 """A folder of runs that belong together: the points of a sweep, each trained one or more times."""
 
+import functools
+import itertools
 import json
-from collections.abc import Callable, Sequence
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
 
-from data_gen import InputError
-from data_gen.settings import read_value
+from data_gen import InputError, Task
+from data_gen.io.dataset import Dataset
+from data_gen.io.study import Condition, Study
+from data_gen.settings import Overrides, read_value
+from data_gen.task_file import task_values
 from observer_nets.progress import Progress
 from observer_nets.runs.plan import Plan
 from observer_nets.runs.run import RECORD, RUNS, Run
@@ -16,14 +23,17 @@ from observer_nets.storage.files import claimed, folder_name, is_vacant
 from observer_nets.storage.records import Versioned
 from observer_nets.training.distributed import ProcessGroup
 
-SWEEP, FORMAT_VERSION = "series.json", 1
+SWEEP, FORMAT_VERSION = "series.json", 2
 MAX_RUNS = 1000
+PIXELS_KEPT = 2**26  # of all the datasets that wait for their turn
+REGION = "images.roi"
 Subfolder = Annotated[str, pydantic.Field(pattern=r"^\w[\w.=+-]*$")]
 
 
 class Point(pydantic.BaseModel):
     name: str
-    value: Any
+    value: Any = None  # of the sweep's key
+    settings: dict[str, Any] | None = None
     folders: Annotated[list[Subfolder], pydantic.Field(min_length=1)]  # one for each seed
 
 
@@ -31,8 +41,20 @@ class Sweep(Versioned):
     """The contents of series.json."""
 
     source: str
-    key: str | None  # of the setting that is swept
+    key: str | None  # of the setting that is swept, if there is just one
     points: Annotated[list[Point], pydantic.Field(min_length=1)]
+    preset: str = "default"
+    images: dict[str, Any] | None = None  # as they were asked for, with any patterns
+    notes: list[str] = pydantic.Field(default_factory=list)
+
+    def settings_of(self, point: Point) -> dict[str, Any] | None:
+        """None for mere repeats. Format 1 has only the value."""
+        if point.settings is not None or not self.key:
+            return point.settings
+        return {} if self.key == REGION else {self.key: point.value}
+
+    def outline(self) -> object:
+        return self.source, [(point.name, point.folders) for point in self.points]
 
     @classmethod
     def find(cls, folder: Path) -> "Sweep | None":
@@ -58,44 +80,87 @@ def newest() -> Path:
     return max(records, key=lambda path: path.stat().st_mtime_ns).parent
 
 
+def plan(
+    task: Any,
+    observers: Sequence[str] | None = None,
+    preset: str = "default",
+    overrides: Overrides = (),
+    seed: int = 0,
+    device: str = "auto",
+    sweeps: Sequence[str] = (),
+    repeats: int = 1,
+    part: tuple[int, int] | None = None,
+    by_headers: bool = False,
+) -> "Plan | SweepPlan":
+    """One run, or all those of a study. Each of `sweeps` is KEY=A,B,…, and they make a grid."""
+    made = isinstance(task, Task) or callable(task)
+    study = Study(values := {} if made else task_values(task, overrides), by_headers)
+
+    def make(condition: Condition, repeat: int = 0) -> Plan:
+        picture = study.picture
+        return Plan(task, observers, preset, overrides, seed + repeat, device, condition, picture)
+
+    if len(study.conditions) == repeats == 1 and not (sweeps or study.found):
+        if part:
+            raise InputError("--part needs --sweep, --repeats or several --roi")
+        return make(study.conditions[0])
+    record = {"preset": preset, "images": json.loads(json.dumps(values.get("images"), default=str))}
+    return SweepPlan(make, study, sweeps, repeats, part or (1, 1), record)
+
+
 class SweepPlan:
-    """The plans of a sweep, of repeats or of both, all checked before the first is trained."""
+    """The plans of a study, a sweep or repeats, all checked before the first is trained."""
 
     def __init__(
         self,
-        make_plan: Callable[[Sequence[str], int], Plan],
-        sweep: str | None,
+        make_plan: Callable[[Condition, int], Plan],
+        study: Study,
+        sweeps: Sequence[str],
         repeats: int,
-        part: tuple[int, int] = (1, 1),
+        part: tuple[int, int],
+        record: Mapping[str, Any],
     ) -> None:
-        """`make_plan` takes further overrides, and a number to add to the seed. `sweep` is
-        KEY=A,B,…. With `part` (i, n), only every n-th run is trained, starting at the i-th."""
-        key, values = _parse(sweep) if sweep else (None, [None])
-        if not 1 <= repeats * len(values) <= MAX_RUNS:
+        """`make_plan` also takes a number to add to the seed. With `part` (i, n), only every n-th
+        run is trained, starting at the i-th. `record` has further fields of series.json."""
+        axes = [study.conditions, *map(_parse, sweeps)]
+        keys = [key for axis in axes for key in axis[0].settings]
+        if len(set(keys)) < len(keys):
+            raise InputError(f"--sweep: {max(keys, key=keys.count)} is given twice")
+        if not 1 <= repeats * math.prod(map(len, axes)) <= MAX_RUNS:
             raise InputError(f"--repeats and --sweep must make 1 to {MAX_RUNS} runs")
+        grid = [functools.reduce(Condition.joined, each) for each in itertools.product(*axes)]
+        self._room, self._part = PIXELS_KEPT, part
+        made = study.each(lambda x: [self._kept(make_plan(x, n)) for n in range(repeats)], grid)
         self._plans: dict[str, Plan] = {}
-        self._part, points = part, []
-        for value in values:
-            text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-            name = f"{key.removeprefix('images.')}={text}" if key else ""
-            overrides = [f"{key}={json.dumps(value)}"] if key else []
-            plans = [make_plan(overrides, repeat) for repeat in range(repeats)]
-            if any(plans[0].values == other.values for other in self._plans.values()):
+        key, points = keys[0] if len(keys) == 1 else None, []
+        if len(study.conditions) > 1 and not study.found:
+            key = None if keys else REGION
+        for name, settings, overrides in (x for x in grid if x.name in made):
+            if any(made[name][0].values == other.values for other in self._plans.values()):
                 raise InputError(f"--sweep: {name} is the same as an earlier value")
-            for plan in plans:
-                plan.task = None
-            folders = [folder_name(name, f"seed{plan.seed}") for plan in plans]
-            self._plans |= zip(folders, plans, strict=True)
-            points.append(Point(name=name, value=value, folders=folders))
+            stem = name.replace("/", "-") if re.match(r"\w|$", name) else f"_{name}"
+            folders = [folder_name(stem, f"seed{each.seed}") for each in made[name]]
+            self._plans |= zip(folders, made[name], strict=True)
+            value = dict(overrides, **settings).get(key or "")
+            placed = dict(settings) if name or study.found else None
+            points.append(Point(name=name, value=value, settings=placed, folders=folders))
         first = next(iter(self._plans.values()))
         self._sweep = Sweep(
-            format_version=FORMAT_VERSION, source=first.source, key=key, points=points
-        )
+            format_version=FORMAT_VERSION, source=first.source, key=key, points=points,
+            notes=study.notes, **record,
+        )  # fmt: skip
         self._name = folder_name(
-            *(part for part in first.name_parts if part != f"{key}={json.dumps(values[0])}"),
-            f"sweep-{sweep.replace(',', '+')}" if sweep else "",
+            *first.name_parts,
+            *(f"sweep-{sweep.replace(',', '+')}" for sweep in sweeps),
             f"repeats{repeats}" if repeats > 1 else "",
         )
+
+    def _kept(self, plan: Plan) -> Plan:
+        """Reading a dataset again would take as long as fitting a linear observer to it."""
+        task = plan.task
+        self._room -= len(task.truth) * math.prod(task.size) if isinstance(task, Dataset) else 0
+        plan.task = task if isinstance(task, Dataset) and self._room > 0 else None
+        return plan
 
     def default_folder(self) -> Path:
         holder = Sweep.find(RUNS / self._name)
@@ -113,7 +178,7 @@ class SweepPlan:
         earlier, progress = Sweep.find(folder), progress or Progress()
         if not (earlier or is_vacant(folder)) and not Sweep.find(folder):  # another part's work
             raise InputError(f"--out: {folder} is in use and is not the folder of a sweep")
-        if earlier and earlier != self._sweep and not overwrite:
+        if earlier and earlier.outline() != self._sweep.outline() and not overwrite:
             raise InputError(
                 f"{folder} holds another sweep or other repeats: choose another --out, or add "
                 "--overwrite"
@@ -127,6 +192,8 @@ class SweepPlan:
             for name, plan in self._plans.items()
         }
         mine = [name for name in list(needed)[self._part[0] - 1 :: self._part[1]] if needed[name]]
+        for note in self._sweep.notes:
+            progress.note(note)
         if mine:
             folder.mkdir(parents=True, exist_ok=True)
             self._sweep.write(folder / SWEEP)
@@ -140,9 +207,16 @@ class SweepPlan:
         return bool(mine)
 
 
-def _parse(sweep: str) -> tuple[str, list[object]]:
+def _parse(sweep: str) -> list[Condition]:
     key, _, text = sweep.partition("=")
     values = read_value(key, f"[{text}]")
     if not key.strip() or len(values) < 2:
         raise InputError(f"--sweep: expected KEY=A,B,… with two values or more, but got {sweep!r}")
-    return key.strip(), json.loads(json.dumps(values, default=str))
+    key, conditions = key.strip(), []
+    for value in json.loads(json.dumps(values, default=str)):
+        text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+        name, settings = f"{key.removeprefix('images.')}={text}", {key: value}
+        conditions.append(Condition(name, settings, ((key, value),)))
+    if len({each.name for each in conditions}) < len(conditions):
+        raise InputError(f"--sweep: a value of {key} is the same as an earlier value")
+    return conditions

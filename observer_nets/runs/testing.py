@@ -4,6 +4,7 @@ import dataclasses
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from data_gen import InputError, Task
 from data_gen.settings import Overrides, as_yaml, assignments
@@ -16,7 +17,7 @@ from observer_nets.evaluation import measure
 from observer_nets.observers import Observer
 from observer_nets.observers.ideal import LumpyIdealObserver
 from observer_nets.progress import Progress
-from observer_nets.runs.run import SETTINGS, Run
+from observer_nets.runs.run import REGIONS, SETTINGS, Run
 from observer_nets.runs.sweep import Sweep
 from observer_nets.storage.files import PARTIAL, digest
 from observer_nets.training.registry import method_of
@@ -37,15 +38,15 @@ def measure_folders(
     is evaluated alone, after it too. `tables` is how many are evaluated beside the folders."""
     alone = len(folders) + tables == 1
     opened = [
-        (source, name, swept, runs, *_tested(name, runs, wanted, settings.overrides))
+        (source, name, fields, runs, *_tested(name or source, runs, wanted, settings.overrides))
         for source, folder in folders.items()
-        for name, swept, runs in _points(folder, source, alone)
+        for name, fields, runs in _points(folder, source)
     ]
     if not (wanted or tables or settings.overrides) and len(opened) > 1:
         _add_ideal([(runs[0], observers) for *_, runs, _, observers in opened])
     found: dict[str, list[System]] = {source: [] for source in folders}
     with Progress(visible) as progress:
-        for source, name, swept, runs, task, observers in opened:
+        for source, name, fields, runs, task, observers in opened:
             identity = [settings, [*observers], *((run.record, run.settings()) for run in runs)]
             checkpoint = scratch and scratch / f"{SCORES}{digest(repr(identity))}"
             system = measure(name, observers, task, settings, progress, checkpoint)
@@ -55,22 +56,27 @@ def measure_folders(
                 notes = [*(system.facts["notes"] or ()), note]
                 system = dataclasses.replace(system, facts={**system.facts, "notes": notes})
             shown, commands = _shown_settings(runs[0]), [_command(run) for run in runs]
-            found[source].append(
-                dataclasses.replace(system, swept=swept, settings=shown, commands=commands)
-            )
+            picture = runs[0].folder / REGIONS
+            system = dataclasses.replace(
+                system, settings=shown, commands=commands, **fields,
+                regions=picture.read_bytes if picture.exists() else None,
+            )  # fmt: skip
+            named = dataclasses.replace(system, name=name or source)
+            found[source].append(named if alone else system.within(source))
     for path in scratch.glob(f"{SCORES}*") if scratch else ():
         path.unlink(missing_ok=True)
     return found
 
 
-def _points(folder: Path, name: str, alone: bool) -> Iterator[tuple[str, Swept | None, list[Run]]]:
-    sweep = Sweep.find(folder)
-    if not (sweep and sweep.key):
-        yield name, None, sweep.runs(folder)[0] if sweep else [Run.open(folder)]
+def _points(folder: Path, source: str) -> Iterator[tuple[str, dict[str, Any], list[Run]]]:
+    """Each one's name within the folder, the fields of its System that place it, and its runs."""
+    if not (sweep := Sweep.find(folder)):
+        yield "", {}, [Run.open(folder)]
         return
     for point, runs in zip(sweep.points, sweep.runs(folder), strict=True):
-        title = point.name if alone else f"{name}/{point.name}"
-        yield title, Swept(name, sweep.key, point.value), runs
+        swept = Swept(source, sweep.key, point.value) if sweep.key else None
+        fields = {"swept": swept, "place": sweep.settings_of(point), "study_notes": sweep.notes}
+        yield point.name, fields, runs
 
 
 def _tested(

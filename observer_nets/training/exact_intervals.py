@@ -24,6 +24,7 @@ def exact_statistics(
         "the task has several locations": other_locations,
         "the images are not independent": len(set(dataset.group)) < len(dataset.group),
         "it has internal noise": internal_noise,
+        "its channels were placed by these images": dataset.fold_discs,
         "its width is chosen on the images (set cho.lg.width)": candidates[1:],
         f"its {p} channels need {p + 4} images": m + n < p + 4,
     }

@@ -12,12 +12,15 @@ import torch
 
 from data_gen import InputError, Stream
 from data_gen.io.dataset import Dataset
+from data_gen.samples import Sample
 from observer_nets.devices import blaming_memory_on, one_thread
+from observer_nets.fourier import nps
 from observer_nets.observers.base import HeldOut, Observer
 from observer_nets.observers.scoring import score
 from observer_nets.training.context import Context, Method
 
 FEW_PIXELS = 2**21  # in all of a dataset
+NPS_PIXELS = 2**22
 
 
 class Fitter:
@@ -26,7 +29,7 @@ class Fitter:
     def __init__(self, context: Context, notes: Sequence[str] = ()) -> None:
         self.context, self.pictures = context, dict[str, Any]()
         if isinstance(dataset := context.task, Dataset):
-            self.pictures = dataset.pictures()
+            self.pictures, self._measures = dataset.pictures(), _measures(dataset)
             self._notes = [*dataset.notes, _how_tested(dataset), *notes]
             absent, size = int((dataset.truth == 0).sum()), "×".join(map(str, dataset.size))
             counts = f"{absent:,} and {len(dataset.truth) - absent:,} images of {size} pixels"
@@ -64,7 +67,7 @@ class Fitter:
         assert dataset.marks is not None
         observer.held_out = HeldOut(
             tested.case_set(), scores[tested.tested], dataset.fold[tested.tested], dataset.digest,
-            dataset.marks[fold.pool], self.pictures,
+            dataset.marks[fold.pool], self.pictures, self._measures,
         )  # fmt: skip
         return observer
 
@@ -108,6 +111,22 @@ def _reproducible(seed: int, device: torch.device) -> Iterator[None]:
             yield
         finally:
             cudnn.deterministic, cudnn.benchmark = earlier
+
+
+def _measures(dataset: Dataset) -> dict[str, np.ndarray]:
+    """Its region and, with one disc, what the Fourier route needs of the images."""
+    found = dict(dataset.region)
+    if dataset.diameter and dataset.location_count == 1 and len(dataset.size) == 2:
+        rows = [torch.from_numpy(dataset.truth == j).nonzero()[:, 0] for j in (0, 1)]
+        absent, present = (Sample(dataset.images, own) for own in rows)
+        effect, count = dataset.design_effect, max(8, NPS_PIXELS // math.prod(dataset.size))
+        found |= {
+            "nps": nps(dataset.images[rows[0][:count]].numpy(), design_effect=effect).power,
+            "difference": (present.mean - absent.mean).numpy(),
+            "centre": dataset.locations[0],
+            "variance_share": effect * (1 / len(absent) + 1 / len(present)),
+        }
+    return {key: np.asarray(value, float) for key, value in found.items()}
 
 
 def _how_tested(dataset: Dataset) -> str:

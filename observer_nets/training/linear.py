@@ -1,6 +1,7 @@
 """Linear observers: the Hotelling observer of a few channels at each location."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,8 @@ from observer_nets.training.exact_intervals import exact_statistics
 from observer_nets.training.settings import TrainingSettings
 
 IMAGES_A_CHANNEL = 2  # in a training set, for a CHO to be fitted by default
+# The width of Laguerre-Gauss channels for a disc: so many diameters, and pixels for its blur.
+DISC_WIDTH, BLUR_WIDTH = 1.2, 4.0
 
 
 @dataclass(frozen=True)
@@ -144,7 +147,10 @@ class LaguerreGaussCho(Cho):
 
     def candidates(self, site: Site) -> list[Channels]:
         lg, size = site.settings.cho.lg, site.size
-        return [Channels.of(lg.images(size, site.centre, a), a) for a in lg.widths(size)]
+        widths = lg.widths(size)
+        if (diameter := getattr(site.moments.task, "diameter", None)) and not lg.width:
+            widths = [math.hypot(DISC_WIDTH * diameter, BLUR_WIDTH)]
+        return [Channels.of(lg.images(size, site.centre, a), a) for a in widths]
 
 
 class DogCho(Cho):

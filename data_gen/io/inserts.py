@@ -1,0 +1,285 @@
+"""Finding a phantom's round inserts: in a noise-free image, or in all scans at once."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import fft
+from scipy.special import j1, ndtri
+
+from data_gen.io.calibration import edges_of, shadings
+from data_gen.io.stack import Stack
+from data_gen.split import group_kfold
+
+FALSE_ALARM = 0.01  # for the whole search
+SMALLEST, STEP = 2.5, 1.3  # diameters that are tried, in pixels
+BLURS = np.array([0.3, 0.5, 0.7, 0.95, 1.25, 1.6, 2.1])  # the edge's standard deviation, in pixels
+USUAL_BLUR, BLUR_SPREAD = 0.7, 0.5  # the latter of its logarithm; a faint edge cannot show it
+MAX_INSERTS, MAX_READ = 40, 200  # the latter in images of a class
+FLOOR = 0.1  # of the largest noise power. Whitening trusts no frequency more than that
+MAD = 0.6745  # of a standard normal variable
+ROUND = 0.5  # the share of a difference's energy that a disc must explain
+
+
+class Insert(NamedTuple):
+    """In pixels. `folds` has its row, column and diameter as found without each fold's images."""
+
+    row: float
+    column: float
+    diameter: float
+    contrast: float
+    folds: tuple[tuple[float, float, float], ...] = ()
+
+
+class Pooled(NamedTuple):
+    """Scans averaged with weights for their noise, in unbroken runs of images."""
+
+    differences: np.ndarray  # present less absent, [runs, rows, columns]
+    phantom: np.ndarray  # the mean image without a signal
+
+    @classmethod
+    def of(cls, scans: Iterable[Sequence[Stack]], runs: int) -> "Pooled":
+        """The n-th runs of all scans go together, so that noise that they share shows as noise."""
+        differences, phantom, total = np.zeros(1, np.float32), np.zeros(1, np.float32), 0.0
+        for stacks in scans:
+            absent, present = (_run_means(stack, runs) for stack in stacks)
+            present -= absent
+            blocks = _binned(present, max(1, min(4, min(present.shape[1:]) // 8))).var(0)
+            weight = 1 / float(np.quantile(blocks, 0.7) + 1e-6 * blocks.max() + 1e-30)
+            share = weight / (total := total + weight)
+            differences = (1 - share) * differences + share * present
+            phantom = (1 - share) * phantom + share * absent.mean(0)
+        return cls(differences, phantom)
+
+    def levelled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The differences without calibration, and a mask of the pixels that can show an insert:
+        those with noise, and away from the phantom's own edges, which a slight shift would mark."""
+        size = self.phantom.shape
+        smooth = smoothed(self.phantom, 1.5)
+        spread = self.differences.std(0)
+        edges = edges_of(torch.from_numpy(smooth)).numpy()
+        valid = ~edges & ((spread > 0) | ~spread.any())
+        patterns = torch.cat([*shadings(size).values()]).numpy().astype(np.float32)
+        if edges.mean() > 0.01:  # two scans of a phantom may differ in gain
+            patterns = np.concatenate([patterns, [(smooth - smooth.mean()) / smooth.std()]])
+        used = (patterns * valid).reshape(len(patterns), -1)
+        solve = np.linalg.pinv(used.astype(float) @ used.T, hermitian=True).astype(np.float32)
+        flat = (self.differences * valid).reshape(len(self.differences), -1)
+        return (flat - flat @ used.T @ solve @ used).reshape(-1, *size), valid
+
+
+def inserts_in_scans(pooled: Pooled, folds: int) -> list[Insert]:
+    """Discs that stand out from the noise, taken away one by one from the clearest."""
+    differences, valid = pooled.levelled()
+    size, rest = valid.shape, differences.mean(0).astype(float)
+    deviations = differences - differences.mean(0)
+    variance = smoothed(deviations.var(0), 4) / smoothed(1.0 * valid, 4).clip(0.1)
+    if not (valid.any() and variance.max() > 0):
+        return []
+    # Noise is seldom the same throughout a scan, and is never taken for less than in most of it.
+    relative = variance / np.quantile(variance[valid], 0.7).clip(1e-30)
+    scale, noisy = np.sqrt(np.maximum(relative, 1)), valid & (relative > 0.6)
+    noise = _Noise(deviations / scale.astype(np.float32), (valid * relative.clip(0, 1)).mean())
+    diameters = SMALLEST * STEP ** np.arange(math.log(max(1.1, min(size) / 3 / SMALLEST), STEP))
+    threshold = -ndtri(FALSE_ALARM / 2 / (4 * valid.sum()))
+    search, found, open_to = noise.searcher(diameters), list[Insert](), valid.copy()
+    fold_of = np.arange(len(differences)) * folds // len(differences)
+    candidates = np.zeros(1)
+    for _ in range(4 * MAX_INSERTS):
+        # Taking one away changes the others little, so the search is repeated only at the end.
+        if (candidates * open_to).max() < threshold:
+            z = np.abs(search(rest / scale))
+            # Slices that are alike leave more noise in their mean than their scatter shows.
+            z /= np.maximum(1, np.median(z[:, noisy][:, ::3], axis=1) / MAD)[:, None, None]
+            candidates, best = z.max(0), z.argmax(0)
+        at = np.unravel_index((candidates * open_to).argmax(), size)
+        if candidates[at] * open_to[at] < threshold or len(found) == MAX_INSERTS:
+            break
+        start = float(at[0]), float(at[1]), diameters[best[at]]
+        patch = _Patch(noise, start, scale[at])
+        insert, image, explained = patch.fit(rest, start)
+        distances = _distances(size, insert[:2])
+        open_to &= (distances > insert.diameter / 2 + 3) & (_distances(size, at) > start[2] / 2)
+        if explained > ROUND and valid[distances < insert.diameter / 2 + 1].all():
+            others = (rest + deviations[fold_of != n].mean(0) for n in range(folds))
+            found.append(
+                insert._replace(folds=tuple(patch.fit(x, insert[:3])[0][:3] for x in others))
+            )
+            rest[patch.window] -= image
+        candidates = candidates * (distances > 2 * insert.diameter + 8)
+    return in_reading_order(found)
+
+
+def inserts_in_signal(image: np.ndarray) -> list[Insert]:
+    """The spots of a noise-free image, each measured at half of its height."""
+    from scipy.ndimage import label  # slow to import
+
+    rest, found = without_levels(image), list[Insert]()
+    least = 0.02 * np.abs(rest).max()
+    while np.abs(rest).max() > least and len(found) <= MAX_INSERTS:
+        at = np.unravel_index(np.abs(rest).argmax(), rest.shape)
+        parts = label(rest / rest[at] >= 0.5)[0]
+        spot = np.argwhere(parts == parts[at])
+        diameter = 2 * math.sqrt(len(spot) / math.pi)
+        near = _distances(rest.shape, spot.mean(0)) < 0.6 * diameter + 1.5
+        weights = (rest[near] / rest[at]).clip(0)
+        row, column = weights @ np.argwhere(near) / weights.sum()
+        diameter = 2 * math.sqrt((2 * weights - 0.5).clip(0, 1).sum() / math.pi)  # between pixels
+        found.append(Insert(float(row), float(column), diameter, float(rest[at])))
+        # Its tails fall steadily, and end where a neighbour's begin.
+        rings = _distances(rest.shape, (row, column)).astype(int)
+        profile = np.abs(np.bincount(rings.ravel(), rest.ravel())) / np.bincount(
+            rings.ravel()
+        ).clip(1)
+        ended = (np.diff(profile, append=np.inf) >= 0) & (np.arange(len(profile)) > diameter / 2)
+        rest[(rings <= ended.argmax()) | (parts == parts[at])] = 0
+    return in_reading_order(found)
+
+
+def without_levels(image: np.ndarray) -> np.ndarray:
+    """A noise-free image of a whole phantom as a signal: less its water and its air, and with
+    nothing at the edge between them."""
+    values, counts = np.unique(image, return_counts=True)
+    levels = values[counts > 0.1 * image.size].astype(float)
+    rim = np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+    if not np.isin(rim, levels).mean() > 0.9:
+        return image.astype(float)
+    if len(levels) == 1:
+        return image - levels[0]
+    from scipy.ndimage import binary_erosion, binary_fill_holes  # slow to import
+
+    inner = max(levels, key=lambda level: np.mean(image == level) - np.mean(rim == level))
+    return (image - inner) * binary_erosion(binary_fill_holes(image == inner), iterations=2)
+
+
+def in_reading_order(inserts: Sequence[Insert]) -> list[Insert]:
+    """Row by row, with those of one row from the left."""
+    rows: list[list[Insert]] = []
+    for insert in sorted(inserts):
+        if not rows or insert.row - rows[-1][0].row > max(4, insert.diameter):
+            rows.append([])
+        rows[-1].append(insert)
+    return [insert for row in rows for insert in sorted(row, key=lambda x: x.column)]
+
+
+def smoothed(image: np.ndarray, width: float) -> np.ndarray:
+    """By a Gaussian, with the edges mirrored."""
+    rows, columns = (np.exp(-0.5 * (math.pi * width * np.arange(n) / n) ** 2) for n in image.shape)
+    return fft.idctn(fft.dctn(image.astype(float)) * rows[:, None] * columns)
+
+
+class _Noise:
+    """The radial power spectrum of the noise in the mean of some images."""
+
+    def __init__(self, deviations: np.ndarray, coverage: float) -> None:
+        count, self.size = len(deviations), deviations.shape[1:]
+        power = np.square(fft.dctn(deviations, axes=(1, 2), norm="ortho")).sum(0)
+        radii = np.hypot(*np.ix_(*(np.arange(n) / (2 * n) for n in self.size))).ravel()
+        rings = np.unique((radii * min(64, *self.size)).astype(int), return_inverse=True)[1]
+        self._radii, self._power = (
+            np.bincount(rings, x) / np.bincount(rings) for x in (radii, power.ravel())
+        )
+        self._power /= count * (count - 1) * coverage
+
+    def power(self, frequencies: np.ndarray) -> np.ndarray:
+        return np.interp(frequencies, self._radii, self._power)
+
+    def weights(self, frequencies: np.ndarray) -> np.ndarray:
+        return (frequencies > 0) / (self.power(frequencies) + FLOOR * self._power.max())
+
+    def searcher(self, diameters: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A function from an image to its z-score for a disc of each diameter at each pixel."""
+        padded = [fft.next_fast_len(n + min(n // 4, 24), True) for n in self.size]
+        f, twice = _frequencies(padded)
+        filters = _disc(f, diameters[:, None, None], USUAL_BLUR) * self.weights(f)
+        variances = (twice * filters**2 * self.power(f)).sum((1, 2)) / math.prod(padded)
+        filters = (filters / np.sqrt(variances)[:, None, None]).astype(np.float32)
+
+        def search(image: np.ndarray) -> np.ndarray:
+            spectra = filters * fft.rfft2(image.astype(np.float32), padded)
+            return fft.irfft2(spectra, padded)[:, : self.size[0], : self.size[1]]
+
+        return search
+
+
+class _Patch:
+    """The pixels about a candidate, to which a blurred disc is fitted by weighted least squares."""
+
+    def __init__(self, noise: _Noise, start: Sequence[float], scale: float) -> None:
+        reach = round(start[2] + 7)
+        self.window = tuple(
+            slice(max(0, round(x) - reach), min(n, round(x) + reach + 1))
+            for x, n in zip(start, noise.size, strict=False)
+        )
+        self._shape = [part.stop - part.start for part in self.window]
+        self._f, twice = _frequencies(self._shape)
+        self._weights = twice * noise.weights(self._f) / math.prod(self._shape) / scale**2
+        self._chance = (self._weights * noise.power(self._f)).sum() * math.prod(self._shape)
+        self._chance *= scale**2
+
+    def fit(self, image: np.ndarray, start: Sequence[float]) -> tuple[Insert, np.ndarray, float]:
+        """The insert, its image, and the share of the energy beyond the noise's that it has."""
+        data, corner = fft.rfft2(image[self.window]), [part.start for part in self.window]
+        axes = fft.fftfreq(self._shape[0]), fft.rfftfreq(self._shape[1])
+        row, column, diameter = start[0] - corner[0], start[1] - corner[1], start[2]
+        steps, doubt = np.linspace(-1, 1, 9), (np.log(BLURS / USUAL_BLUR) / BLUR_SPREAD) ** 2
+        shape = _disc(self._f, diameter, USUAL_BLUR)
+        for span in (1, 0.5, 0.12):
+            places = row + 2 * span * steps, column + 2 * span * steps
+            down, across = (
+                np.exp(2j * math.pi * np.outer(*x)) for x in zip(places, axes, strict=True)
+            )
+            heights = np.abs((down @ (data * shape * self._weights) @ across.T).real)
+            i, j = np.unravel_index(heights.argmax(), heights.shape)
+            row, column, phase = places[0][i], places[1][j], np.outer(down[i], across[j])
+            diameters = (diameter * 1.4 ** (span * steps)).clip(1.5, min(self._shape) - 4)
+            discs = _disc(self._f, diameters[:, None, None], 0).reshape(len(steps), -1)
+            blurs = np.exp(-2 * (math.pi * BLURS[:, None] * self._f.ravel()) ** 2)
+            products = (discs * ((data * phase).real * self._weights).ravel()) @ blurs.T
+            energies = (discs**2 * self._weights.ravel()) @ blurs.T**2
+            i, j = np.unravel_index((products**2 / energies - doubt).argmax(), products.shape)
+            diameter, shape = float(diameters[i]), (discs[i] * blurs[j]).reshape(data.shape)
+        contrast, energy = products[i, j] / energies[i, j], products[i, j] ** 2 / energies[i, j]
+        beyond = (np.abs(data) ** 2 * self._weights).sum() - 1.5 * self._chance
+        insert = Insert(
+            float(row + corner[0]), float(column + corner[1]), diameter, float(contrast)
+        )
+        model = fft.irfft2(contrast * shape / phase, self._shape)
+        return insert, model, energy / max(energy, beyond)
+
+
+def _disc(frequencies: np.ndarray, diameter: np.ndarray | float, blur: float) -> np.ndarray:
+    """The Fourier transform of a disc of unit height, blurred by a Gaussian."""
+    x = (math.pi * diameter * frequencies).clip(1e-9)
+    return math.pi * diameter**2 / 2 * j1(x) / x * np.exp(-2 * (math.pi * blur * frequencies) ** 2)
+
+
+def _frequencies(size: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Those of a real FFT, and how many of the full transform's each column stands for."""
+    across = fft.rfftfreq(size[1])
+    return np.hypot(fft.fftfreq(size[0])[:, None], across), 2 - np.isin(across, (0, 0.5))
+
+
+def _distances(size: Sequence[int], centre: Sequence[float]) -> np.ndarray:
+    rows, columns = np.ix_(*(np.arange(n) - x for n, x in zip(size, centre, strict=True)))
+    return np.sqrt(rows**2 + columns**2)
+
+
+def _binned(images: np.ndarray, side: int) -> np.ndarray:
+    return torch.nn.functional.avg_pool2d(torch.from_numpy(images), side).numpy()
+
+
+def _run_means(stack: Stack, runs: int) -> np.ndarray:
+    """The mean of each run, which lies within one fold of independent images."""
+    run = group_kfold(np.arange(len(stack)), np.zeros(len(stack), int), runs)
+    starts, counts = run.searchsorted(np.arange(runs)), np.bincount(run).clip(max=MAX_READ // runs)
+    if len(stack) * math.prod(stack.size) < 2**23:  # then one read is quicker
+        images = stack.read(0, len(stack))
+        parts = (images[start : start + n] for start, n in zip(starts, counts, strict=True))
+    else:
+        parts = (stack.read(start, start + n) for start, n in zip(starts, counts, strict=True))
+    return np.nan_to_num(
+        np.stack([part.mean(0, dtype=np.float32) for part in parts]), False, 0, 0, 0
+    )
