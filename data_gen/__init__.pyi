@@ -6,8 +6,8 @@ from .imaging import Stage as Stage
 from .moments import ClassStatistics as ClassStatistics
 from .plugins import register as register
 from .simulation import SimulatedTask as SimulatedTask
-from .simulation import TaskSettings as TaskSettings
 from .streams import Stream as Stream
 from .task import Cases as Cases
 from .task import Task as Task
 from .task_file import load_task as load_task
+from .task_settings import TaskSettings as TaskSettings

@@ -45,3 +45,12 @@ def patches(images: Tensor, side: int) -> Tensor:
 def without_channel(images: Tensor) -> Tensor:
     """[N, 1, H, W], as torch's layers take and give images, becomes [N, H, W]."""
     return images.squeeze(1) if images.ndim > 3 else images
+
+
+def as_real(images: Tensor) -> Tensor:
+    """Complex images become [N, 2, …], with the real part first."""
+    return torch.stack([images.real, images.imag], 1) if images.is_complex() else images
+
+
+def as_complex(images: Tensor) -> Tensor:
+    return torch.complex(images[:, 0], images[:, 1])

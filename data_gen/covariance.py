@@ -2,11 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from data_gen.axes import Size, along_axes
+
+
+class LinearMap(NamedTuple):
+    """A and Aᵀ, each on a batch."""
+
+    forward: Callable[[Tensor], Tensor]
+    adjoint: Callable[[Tensor], Tensor]
 
 
 class Covariance(ABC):
@@ -25,6 +34,10 @@ class Covariance(ABC):
     def terms(self) -> dict["Covariance", float]:
         return {self: 1.0}
 
+    def through(self, linear: LinearMap) -> "Covariance":
+        """A·K·Aᵀ."""
+        return Sum({Mapped(linear, self): 1.0})
+
     def __add__(self, other: "Covariance") -> "Covariance":
         weights = defaultdict(float, self.terms())
         for term, weight in other.terms().items():
@@ -38,12 +51,29 @@ class Covariance(ABC):
         return self + -1.0 * other
 
 
+Moments = tuple[Tensor, list[Covariance]]  # float64 means [J + 1, *size], and the covariances
+
+
+class Mapped(Covariance):
+    def __init__(self, linear: LinearMap, inner: Covariance) -> None:
+        self.linear, self.inner = linear, inner
+
+    def __matmul__(self, images: Tensor) -> Tensor:
+        return self.linear.forward(self.inner @ self.linear.adjoint(images))
+
+
 class Sum(Covariance):
     """A weighted sum; with no terms, zero. Shared terms are collected, so the difference of two
     classes' covariances does not pay for the background that they have in common."""
 
     def __init__(self, weights: dict[Covariance, float] | None = None) -> None:
-        self._weights = {term: weight for term, weight in (weights or {}).items() if weight}
+        self._weights, inside = dict[Covariance, float](), defaultdict[LinearMap, Covariance](Sum)
+        for term, weight in (weights or {}).items():
+            if isinstance(term, Mapped):
+                inside[term.linear] += weight * term.inner
+            elif weight:
+                self._weights[term] = weight
+        self._weights |= {Mapped(*each): 1.0 for each in inside.items() if each[1].terms()}
 
     def terms(self) -> dict[Covariance, float]:
         return self._weights
@@ -82,6 +112,13 @@ class Diagonal(Solvable):
 
     def __init__(self, variances: Tensor) -> None:
         self.variances = variances
+
+    def __eq__(self, other: object) -> bool:
+        """So that the noise that two classes share cancels in their difference."""
+        return isinstance(other, Diagonal) and self.variances.equal(other.variances)
+
+    def __hash__(self) -> int:
+        return hash(self.variances.shape)
 
     def eigenvalues(self, size: Size) -> Tensor:
         return self.variances.expand(size)

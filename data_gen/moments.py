@@ -1,5 +1,6 @@
 """The classes' means and covariances: exact where a task knows them, and else estimated."""
 
+import copy
 import dataclasses
 import functools
 import math
@@ -10,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen.axes import offsets
-from data_gen.covariance import Circulant, Covariance, Diagonal
+from data_gen.axes import dot, offsets
+from data_gen.covariance import Circulant, Covariance, Diagonal, Moments
 from data_gen.errors import require
 from data_gen.frames import Frame
 from data_gen.samples import Sample, pooled_spectrum
@@ -20,12 +21,13 @@ from data_gen.simulation import SimulatedTask
 from data_gen.solvers import conjugate_gradients, solvable
 from data_gen.spectrum import Spectrum
 from data_gen.streams import Stream
-from data_gen.task import Moments, Split, Task
+from data_gen.task import Split, Task
 
 GIBIBYTE_OF_PIXELS = 2**28
 SPECTRUM_IMAGES = 512
 MIN_TO_VALIDATE = 100, 1 / 8  # images of a class, and of them a pixel; fewer fix only a spectrum
 SHRINKAGES = (1.0, 0.9, 0.5, 0.1, 0.01, 0.001)
+LINEARISATION_SLACK = 0.005  # of the SNR
 MEDIAN_SQUARE = 0.455  # of a standard normal variable
 FOOTPRINT_WIDTH = 0.1  # of the image's size, where a signal's extent is not known
 
@@ -100,9 +102,9 @@ class ChannelOutputs(NamedTuple):
 class MomentEstimator:
     """A task's moments, from the best source that it has.
 
-    That is its exact moments; or sampled backgrounds, with the exact signal and noise; or its final
-    images. A sampled covariance is shrunk toward its spectrum, and validation images choose
-    how far.
+    That is its exact moments; or sampled backgrounds, with the exact signal and noise; or its
+    linearised chain, if validation images bear that out; or its final images. A sampled covariance
+    is shrunk toward the linearised one or else its spectrum, and validation images choose how far.
     """
 
     def __init__(
@@ -111,11 +113,15 @@ class MomentEstimator:
         """`exact=False` samples the backgrounds even if their moments are known."""
         self.task, self._seed, self._count = task, seed, samples or default_samples(task)
         self._exact, self._signals = task.moments(), task.signals()
-        self.source = "exact" if exact and self._exact else "images"
-        if self.source == "images" and isinstance(task, SimulatedTask) and task.keeps_moments:
-            self.source = "samples"
+        self._source = "exact" if exact and self._exact else None
+        if not self._source and isinstance(task, SimulatedTask) and task.is_linear:
+            self._source = "samples"
         self.sample = functools.cache(self._sample)
         self.signals = functools.cache(self._estimate_signals)
+
+    @functools.cached_property
+    def source(self) -> str:
+        return self._source or ("linearised" if self._linearisation_holds() else "images")
 
     @property
     def statistics(self) -> ClassStatistics:
@@ -124,14 +130,21 @@ class MomentEstimator:
     @property
     def record(self) -> dict[str, object]:
         """How `statistics` came about."""
-        shrunk = {} if self.source == "exact" else {"shrinkage": self._best[0]}
-        return {"statistics": self.source, **shrunk}
+        record: dict[str, object] = {"statistics": self.source}
+        if self.source in ("samples", "images"):
+            record["shrinkage"] = self._best[0]
+        if self.source == "images" and not self.task.finite:
+            record["last_gain"] = self._last_gain()
+        return record
 
     def shrunk(self, shrinkage: float, split: Split | None = "train") -> ClassStatistics:
         """The statistics with this share of each sampled covariance taken from its spectrum."""
-        means, (absent, *present) = self._moments(shrinkage, split)
-        signals = self.signals(split) if self.source == "images" else means[1:] - means[0]
-        if self.source == "images":
+        return self._assembled(self._moments(shrinkage, split), split, self.source == "images")
+
+    def _assembled(self, moments: Moments, split: Split | None, sampled: bool) -> ClassStatistics:
+        means, (absent, *present) = moments
+        signals = self.signals(split) if sampled else means[1:] - means[0]
+        if sampled:
             spectrum, scale = self.sample(0, split).spectrum, signals**2
         else:
             spectrum, scale = self._drawn_spectrum, self.footprints
@@ -162,7 +175,7 @@ class MomentEstimator:
 
     def typical_image(self) -> Tensor:
         """An image to take from the others, so that float32 sums keep their detail."""
-        if self._exact or self.source == "samples":
+        if self._exact or self._source == "samples":
             return (self._exact or self._moments(0))[0][0]
         return self.sample(0, None).first
 
@@ -191,7 +204,7 @@ class MomentEstimator:
 
     def channel_outputs(self, sets: Sequence[tuple[int, Tensor]]) -> list[ChannelOutputs]:
         """For each location and flat channels [L, pixels]. So few moments need no shrinkage."""
-        if self._exact or self.source == "samples":
+        if self._exact or self._source == "samples":
             moments = self._exact or self._moments(0)
             return [self._from_operators(moments, *each) for each in sets]
         channels, sizes = torch.cat([each for _, each in sets]), [len(each) for _, each in sets]
@@ -229,8 +242,11 @@ class MomentEstimator:
     def _moments(self, shrinkage: float, split: Split | None = "train") -> Moments:
         if self.source == "images":
             samples = [self.sample(j, split) for j in range(self.task.location_count + 1)]
-            return torch.stack([x.mean for x in samples]), [x.shrunk(shrinkage) for x in samples]
-        moments = self._exact
+            targets = self._linearised[1] if self._linearised else [x.spectrum for x in samples]
+            pairs = zip(samples, targets, strict=True)
+            shrunk = [(1 - shrinkage) * own + shrinkage * target for own, target in pairs]
+            return torch.stack([x.mean for x in samples]), shrunk
+        moments = self._exact or self._linearised
         if self.source == "samples":
             assert isinstance(self.task, SimulatedTask)
             moments = self.task.moments(
@@ -242,16 +258,51 @@ class MomentEstimator:
     @functools.cached_property
     @torch.no_grad()
     def _drawn_spectrum(self) -> Spectrum:
-        task, mean = self.task, self._moments(0)[0][0]
+        task, mean = self.task, (self._linearised or self._moments(0))[0][0]
         count = max(32, min(SPECTRUM_IMAGES, 2**22 // mean.numel()))
         stream = Stream(self._seed, "spectrum", device=task.device)
         deviations = task.cases(0 * task.labels(0, count), stream).images - mean
         return Spectrum.estimate(deviations, count, directions=False)
 
     @functools.cached_property
+    def _linearised(self) -> Moments | None:
+        needed = isinstance(self.task, SimulatedTask) and not (self._exact or self._source)
+        return self.task.moments(exact=False) if needed else None  # type: ignore[call-arg]
+
+    @torch.no_grad()
+    def _linearisation_holds(self) -> bool:
+        """What the linearisation leaves out can only add variance. So if its templates do as well
+        on validation images as it predicts, no others can do better."""
+        if not self._linearised:
+            return False
+        statistics = self._assembled(self._linearised, None, sampled=False)
+        templates = statistics.hotelling()[0]
+        variances = dot(templates, statistics.absent @ templates).flatten()
+        predicted = dot(templates, statistics.signals).flatten() / variances.sqrt()
+        seen, count = self._validation_snr(templates), len(self.sample(0, "validation"))
+        error = 3 / math.sqrt(2 * count * len(templates)) + LINEARISATION_SLACK
+        return bool(((seen / predicted).nan_to_num(1).mean() - 1).abs() < error)
+
+    def _validation_snr(self, templates: Tensor) -> Tensor:
+        """All classes have the same random numbers, so the shifts are nearly free of noise."""
+        absent, *present = (self.sample(j, "validation") for j in range(len(templates) + 1))
+        shifts = dot(templates, torch.stack([x.mean - absent.mean for x in present])).flatten()
+        return shifts / absent.variances(templates.flatten(1)).sqrt()
+
+    @torch.no_grad()
+    def _last_gain(self) -> float:
+        """The share of the SNR that the second half of the samples added. As much again may remain."""
+        half = copy.copy(self)
+        half.sample = functools.cache(lambda label, split: self.sample(label, split).first_half())
+        half.signals = functools.cache(half._estimate_signals)
+        both = self.statistics, half.shrunk(self._best[0])
+        whole, part = (self._validation_snr(x.hotelling()[0]).nan_to_num().mean() for x in both)
+        return round((1 - part / whole).nan_to_num(0, 0, 0).item(), 4)
+
+    @functools.cached_property
     def _best(self) -> tuple[float, ClassStatistics]:
         """The shrinkage whose Hotelling templates do best on the validation images."""
-        if self.source == "exact":
+        if self.source in ("exact", "linearised"):
             return 0.0, self.shrunk(0)
         least = max(MIN_TO_VALIDATE[0], MIN_TO_VALIDATE[1] * math.prod(self.task.size))
         if self.task.finite and len(self.sample(0, None)) < least:

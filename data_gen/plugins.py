@@ -13,13 +13,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from data_gen.axes import Size, without_channel
+from data_gen.axes import Size, as_real, without_channel
 from data_gen.errors import InputError, require
-from data_gen.settings import Settings
+from data_gen.settings import Settings, is_operator
 from data_gen.streams import Stream
 
-F = TypeVar("F", bound=Callable[..., Any])
-_FUNCTIONS: dict[str, Callable[..., Any]] = {}
+F = TypeVar("F")
+_FUNCTIONS: dict[str, Any] = {}
 
 
 def register(function: F, name: str | None = None) -> F:
@@ -27,8 +27,9 @@ def register(function: F, name: str | None = None) -> F:
 
     Args:
         function: A background f(count, size, generator, **options), noise f(images, generator,
-            **options), or a processing step f(images, **options). The first two draw from that
-            NumPy generator and return an array; the last takes and returns a tensor.
+            **options), or an acquisition or processing step f(images, **options). The first two
+            draw from that NumPy generator and return an array; a step takes and returns a tensor,
+            and may also be an object with the methods `A` and `A_adjoint`.
         name: By default the function's own, or a module's class name.
 
     Example:
@@ -39,13 +40,14 @@ def register(function: F, name: str | None = None) -> F:
         >>> task.sample(4).images.min()
         tensor(0.)
     """
-    require(callable(function), "function", "a function or a torch module", function)
+    usable = callable(function) or is_operator(function)
+    require(usable, "function", "a function, a torch module or an operator", function)
     _FUNCTIONS[name or name_of(function)] = function
     return function
 
 
 def name_of(thing: object) -> str:
-    return getattr(thing, "__name__", type(thing).__name__)
+    return thing if isinstance(thing, str) else getattr(thing, "__name__", type(thing).__name__)
 
 
 def load_plugin(path: Path) -> None:
@@ -108,14 +110,24 @@ def seeded(stream: Stream) -> Iterator[None]:
             np.random.set_state(states[1])
 
 
-def checked_images(title: str, result: Any, count: int, size: Size | None = None) -> Tensor:
+def as_tensor(result: Any) -> Any:
+    """Anything that is no array is left as it is."""
+    with contextlib.suppress(TypeError, ValueError):
+        return result if isinstance(result, Tensor) else torch.from_numpy(np.array(result, order="C"))
+    return result
+
+
+def checked_images(
+    title: str, result: Any, count: int, size: Size | None = None, is_complex: bool = False
+) -> Tensor:
     """What a user's code returned, as a float32 batch of its own."""
-    if not isinstance(result, Tensor):
-        with contextlib.suppress(TypeError, ValueError):
-            result = torch.from_numpy(np.array(result, order="C"))
-    if not isinstance(result, Tensor) or result.is_complex():
-        raise InputError(f"{title} must return an array of real numbers: {reprlib.repr(result)}")
-    images = without_channel(result).to(torch.float32, copy=True).contiguous()
+    result = as_tensor(result)
+    if not isinstance(result, Tensor) or result.is_complex() != is_complex:
+        numbers = "complex" if is_complex else "real"
+        raise InputError(
+            f"{title} must return an array of {numbers} numbers: {reprlib.repr(result)}"
+        )
+    images = as_real(without_channel(result)).to(torch.float32, copy=True).contiguous()
     if images.ndim < 2 or images.shape != (count, *(size or images.shape[1:])):
         wanted = ", ".join(map(str, (count, *(size or "…"))))
         raise InputError(f"{title} must return the shape [{wanted}] (got {list(result.shape)})")
@@ -133,24 +145,19 @@ class UserFunction(Settings):
     def __hash__(self) -> int:
         return hash(str(self.name))
 
-    def function(self) -> Callable[..., Any]:
-        if not callable(self.name) and str(self.name) not in _FUNCTIONS:
+    def function(self) -> Any:
+        if callable(self.name) or is_operator(self.name):
+            return self.name
+        if str(self.name) not in _FUNCTIONS:
             raise InputError(
                 f"the function {self.name!r} is not registered: define it under "
                 "@data_gen.register, in a file that you import or give to --plugin"
             )
-        return self.name if callable(self.name) else _FUNCTIONS[self.name]
+        return _FUNCTIONS[self.name]
 
-    def call(
-        self,
-        arguments: Sequence[Any],
-        stream: Stream,
-        count: int,
-        size: Size | None = None,
-        function: Callable[..., Any] | None = None,
-    ) -> Tensor:
-        """`count` checked images on the stream's device. `function` may be a moved copy."""
-        title = f"the function {name_of(self.name) if callable(self.name) else self.name!r}"
+    def call(self, arguments: Sequence[Any], stream: Stream, count: int, size: Size) -> Tensor:
+        """`count` checked images on the stream's device."""
+        title = f"the function {name_of(self.name)!r}"
         with seeded(stream):
-            result = call_user(title, function or self.function(), arguments, self.options)
+            result = call_user(title, self.function(), arguments, self.options)
         return checked_images(title, result, count, size).to(stream.device)

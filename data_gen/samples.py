@@ -50,6 +50,9 @@ class Sample(Covariance):
     def spectrum(self) -> Spectrum:
         return pooled_spectrum([self])
 
+    def first_half(self) -> "Sample":
+        return Sample(self._images, self._rows[: len(self) // 2], self._device, self.design_effect)
+
     def some_deviations(self, share: float = 1.0, frame: Frame | None = None) -> Tensor:
         """Images from all along the sample, less their own mean; few enough to hold at once."""
         step = -(-len(self) // max(8, int(share * max(32, SPECTRUM_PIXELS // self._pixels))))

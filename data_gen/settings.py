@@ -1,7 +1,9 @@
 """Settings: their base class, how they are read and overridden, and how mistakes are reported."""
 
+import contextvars
 import io
 import numbers
+import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -47,6 +49,20 @@ def _plain_number(value: Any) -> Any:
     return value
 
 
+PIXEL_MM = contextvars.ContextVar[Any]("pixel_mm", default=None)  # of the task being read
+
+
+def _in_pixels(value: Any) -> Any:
+    written = isinstance(value, str) and re.fullmatch(r"(.*?)\s*(mm|cm)", value.strip(), re.I)
+    if not written:
+        return value
+    if not (pixel := PIXEL_MM.get()):
+        raise ValueError(f"a length in {written[2]} needs `pixel_mm`")
+    if not isinstance(number := read_value("length", written[1]), int | float):
+        raise ValueError("must be a number of pixels, or a length such as 4.5 mm")
+    return number * (10 if written[2].lower() == "cm" else 1) / pixel
+
+
 def _keep_tensor(value: Any, check: Callable[[Any], float]) -> Any:
     if not getattr(value, "requires_grad", False) or value.ndim:
         return check(value)
@@ -64,7 +80,9 @@ _PLAIN = BeforeValidator(_plain_number)
 Number = Annotated[float, Field(strict=True, ge=-LARGEST, le=LARGEST), _PLAIN]
 Positive = Annotated[float, Field(strict=True, ge=SMALLEST, le=LARGEST), _PLAIN]
 NonNegative = Annotated[float, Field(strict=True, ge=0, le=LARGEST), _PLAIN]
-Length = Annotated[float, Field(strict=True, ge=1e-3, le=1e5), _PLAIN]  # in pixels
+IN_PIXELS = BeforeValidator(_in_pixels)  # from a number of them, or from text such as "4 mm"
+Length = Annotated[float, Field(strict=True, ge=1e-3, le=1e5), _PLAIN, IN_PIXELS]
+Position = Annotated[Number, IN_PIXELS]
 Whole = Annotated[int, _PLAIN]  # which may be written 1e6
 Count = Annotated[Whole, Field(gt=0, le=10**13)]
 T = TypeVar("T")
@@ -119,6 +137,11 @@ def kinds(base: type[Any]) -> dict[str, type[Settings]]:
     return found
 
 
+def is_operator(thing: object) -> bool:
+    """Whether it is a linear operator in deepinv's manner."""
+    return all(callable(getattr(thing, name, None)) for name in ("A", "A_adjoint"))
+
+
 def section(base: type) -> tuple[PlainValidator, PlainSerializer]:
     """The annotations of a section: a kind with its settings, an instance, or a user's function."""
 
@@ -126,7 +149,7 @@ def section(base: type) -> tuple[PlainValidator, PlainSerializer]:
         if isinstance(value, base):
             return value
         choices = kinds(base)
-        if callable(value) and not isinstance(value, type):
+        if (callable(value) or is_operator(value)) and not isinstance(value, type):
             value = {"kind": "function", "name": value}
         values = {"kind": value} if isinstance(value, str) else value
         if not isinstance(values, Mapping) or str(values.get("kind")) not in choices:

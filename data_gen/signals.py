@@ -105,6 +105,47 @@ class EllipticalSignal(SignalModel):
         ]
 
 
+class DiscSignal(SignalModel):
+    """A uniform disc. Each pixel holds the mean over its area, so that partial ones are exact."""
+
+    kind: Literal["disc"] = "disc"
+    amplitude: Number
+    diameter: Length
+
+    def place(
+        self, grid: Grid, locations: tuple[Location, ...], background: Background
+    ) -> list[Signal]:
+        gain = self.amplitude * grid.blur.height
+        return [Signal(gain * self._image(grid, at)) for at in locations]
+
+    def _image(self, grid: Grid, centre: Location) -> Tensor:
+        """Exact areas in cells, of which a blur needs several to a pixel."""
+        radius, width = self.diameter / 2, grid.blur.width
+        cells, reach = (8 if radius < 200 else 1) if width else 1, 5 * grid.blur.initial.width + 1
+        edges, weights = [], []
+        for axis, middle in enumerate(centre):
+            low, high = max(middle - radius, -reach), min(middle + radius, grid.size[axis] + reach)
+            ends = math.floor(cells * (low + 0.5)), math.ceil(cells * (high + 0.5)) + 1
+            own = torch.arange(*ends, dtype=torch.float64, device=grid.device) / cells - 0.5
+            gaps = grid.pixels(axis)[:, None] - (own[1:] + own[:-1]) / 2
+            above, below = (torch.special.ndtr((gaps + x) / (width + 1e-30)) for x in (0.5, -0.5))
+            edges.append(own - middle)
+            weights.append(above - below)
+        return weights[0] @ disc_areas(*edges, radius) @ weights[1].T
+
+
+def disc_areas(rows: Tensor, columns: Tensor, radius: float) -> Tensor:
+    """How much of a disc about the origin lies in each cell between these edges."""
+    y, x = rows.abs().clamp(max=radius)[:, None], columns.abs().clamp(max=radius)
+
+    def under_arc(x: Tensor) -> Tensor:
+        return (x * (radius**2 - x * x).clamp(min=0).sqrt() + radius**2 * (x / radius).asin()) / 2
+
+    straight = x.minimum((radius**2 - y * y).clamp(min=0).sqrt())
+    corners = (straight * y + under_arc(x) - under_arc(straight)) * rows.sign()[:, None]
+    return (corners * columns.sign()).diff(dim=0).diff(dim=1).clamp(min=0)
+
+
 class SpeckleSignal(SignalModel):
     """amplitude·exp(−d²/(2·width²))·z, where z is a unit Gaussian field with the correlation
     exp(−d²/(2·correlation²))."""

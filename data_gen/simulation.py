@@ -4,85 +4,31 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Annotated, Any, final
+from typing import Any, final
 
 import numpy as np
 import torch
-from pydantic import field_validator, model_validator
 from torch import Tensor
 
 from data_gen.backgrounds import Background
 from data_gen.backgrounds.function import UserBackground
-from data_gen.backgrounds.known import NoBackground
-from data_gen.covariance import Covariance, Sum
+from data_gen.covariance import Covariance, Moments, Sum
 from data_gen.errors import InputError
 from data_gen.grid import Grid
-from data_gen.imaging import Blur, Chain, Imaging
-from data_gen.imaging.noise import Noise, NoiseStage
-from data_gen.imaging.processing import Processing, ProcessingStep
+from data_gen.imaging import Blur, Chain
+from data_gen.imaging.back_projection import BackProjection
+from data_gen.imaging.noise import NoiseStage
+from data_gen.imaging.stage import Feed
 from data_gen.io.source import FileSource
-from data_gen.settings import Count, Number, Settings, section
-from data_gen.signals import Signal, SignalModel
+from data_gen.plugins import UserFunction
+from data_gen.settings import Settings
+from data_gen.signals import Signal
+from data_gen.simulation_checks import check_counts, check_range, check_seeds, keeps_locations
 from data_gen.streams import Stream
-from data_gen.task import Cases, CaseSet, Identity, Moments, Split, Task, block_size
+from data_gen.task import Cases, CaseSet, Identity, Split, Task, block_size
+from data_gen.task_settings import SECTIONS, TaskSettings
 
-SECTIONS = {"background": Background, "signal": SignalModel, "noise": Noise}
-MAX_SIGNAL_PIXELS = 2**27  # one float64 image a location then takes a gibibyte
-MAX_LOCATIONS, LONGEST_SIDE = 4096, 8192
-PIXEL_RANGE = 1e-15, 1e15  # of the largest value, so that sums of squares fit in float32
-FINEST_NOISE = 2**-21  # as a share of the largest value: four steps of float32
-
-
-class TaskSettings(Settings):
-    """The part of a task file that describes the images.
-
-    Args:
-        size: Rows and columns, or one number for both.
-        imaging: The blur's `height` and `width`.
-        background, signal, noise: Each a `kind` with its settings, an instance, or a function.
-        locations: The [row, column] of each place where the signal may be.
-        processing: Functions or modules that follow the noise, in order.
-
-    Example:
-        >>> data_gen.load_task("lumpy").settings.noise
-        GaussianNoise(kind='gaussian', sd=20.0)
-    """
-
-    size: tuple[Count, Count]
-    imaging: Imaging = Imaging()
-    background: Annotated[Background, *section(Background)] = NoBackground()
-    signal: Annotated[SignalModel, *section(SignalModel)]
-    locations: tuple[tuple[Number, Number], ...]
-    noise: Annotated[Noise, *section(Noise)]
-    processing: tuple[Annotated[ProcessingStep, *section(ProcessingStep)], ...] = ()
-
-    @field_validator("size", mode="before")
-    @classmethod
-    def _one_number_is_square(cls, size: Any) -> Any:
-        return size if isinstance(size, list | tuple) else (size, size)
-
-    @field_validator("locations", mode="before")
-    @classmethod
-    def _array_is_a_list(cls, locations: Any) -> Any:
-        return locations.tolist() if hasattr(locations, "tolist") else locations
-
-    @model_validator(mode="after")
-    def _check_geometry(self) -> "TaskSettings":
-        if self.size[0] * self.size[1] * len(self.locations) > MAX_SIGNAL_PIXELS:
-            raise ValueError(f"size: pixels times locations may not exceed {MAX_SIGNAL_PIXELS:,}")
-        if max(self.size) > LONGEST_SIDE or len(self.locations) > MAX_LOCATIONS:
-            raise ValueError(f"size may not exceed {LONGEST_SIDE}, nor locations {MAX_LOCATIONS}")
-        if not self.locations:
-            raise ValueError("locations: give at least one [row, column]")
-        for number, at in enumerate(self.locations, 1):
-            if not all(-0.5 <= x < n - 0.5 for x, n in zip(at, self.size, strict=True)):
-                raise ValueError(
-                    f"locations: number {number}, [{at[0]:g}, {at[1]:g}], is outside the image, "
-                    f"which has rows 0 to {self.size[0] - 1} and columns 0 to {self.size[1] - 1}"
-                )
-            if at in self.locations[: number - 1]:
-                raise ValueError(f"locations: [{at[0]:g}, {at[1]:g}] is listed twice")
-        return self
+MIN_NORMAL_COUNT, MAX_COUNT_SPREAD = 100, 0.1  # for Poisson noise to pass as Gaussian and fixed
 
 
 @final
@@ -90,7 +36,7 @@ class SimulatedTask(Task):
     """The task that a task file describes. `load_task` makes one.
 
     Args:
-        settings: Where the blur's or the noise's are tensors, images and moments have gradients.
+        settings: Where the chain's are tensors, images and moments have gradients.
         device: Where images are drawn.
 
     Example:
@@ -106,23 +52,58 @@ class SimulatedTask(Task):
         self.settings, self.device, self.noise = settings, torch.device(device), settings.noise
         self.location_count = len(settings.locations)
         self.grid = Grid(settings.size, Blur(settings.imaging), self.device)
-        steps = (Processing(step, self.device) for step in settings.processing)
-        self.chain = Chain([self.grid.blur, NoiseStage(self.noise), *steps])
         ours = type(settings.background).__module__.startswith("data_gen.")
         self.background = (
             settings.background.on(self.grid) if ours else UserBackground(settings.background)
         )
-        kinds = getattr(settings.background, "kind", ""), self.noise.kind
         self._kept: dict[str, Any] = {}
-        self.gaussian = self.background.gaussian and self.noise.gaussian and not settings.processing
+        self._probes = min(16, 2 * block_size(self.grid.size, torch.device("cpu")))
         with torch.no_grad():
-            self._check_counts()
-            self._check_range()
-            if not (ours and "function" not in kinds) or settings.processing:
-                self._check_seeds()
-            self.keeps_moments = bool(self.chain.moments(self.grid.constant(0), Sum()))
-            self.size = super().size if settings.processing else settings.size
-        self.locations = np.array(settings.locations) if self.size == settings.size else None
+            self._build_chain()
+            if not ours or self._functions():
+                check_seeds(self, self._probes)
+            self._survey()
+
+    def _build_chain(self) -> None:
+        """Each stage is made from a few of the images that it will be given, which finds any fault
+        in a user's file or function before the work starts."""
+        settings, probe = self.settings, Stream("probe", device=self.device)
+        count = self._probes if settings.acquisition or settings.processing else 2
+        images = self.background.sample(self.grid, count, probe)
+        images[1::2] += self._shifts().sum(0).float()
+        stages: list[Any] = [self.grid.blur]
+
+        def add(step: Any, images: Tensor) -> Tensor:
+            stages.append(step.stage(Feed(images, stages, settings.pixel_mm)))
+            return stages[-1](images, probe)
+
+        data = add(settings.acquisition, images) if settings.acquisition else images
+        stages.append(NoiseStage(self.noise, stages[-1].complex))
+        self.chain = Chain(stages)
+        check_counts(self, data)
+        check_range(self, data)
+        steady = (data.std(0) < MAX_COUNT_SPREAD * data.mean(0)).all() and data.min() > MIN_NORMAL_COUNT
+        self.nearly_gaussian_noise = self.noise.kind != "none" and bool(
+            self.noise.gaussian or (self.noise.counts_photons and settings.acquisition and steady)
+        )
+        images = self.noise.measure(data, probe) if settings.processing else data
+        for step in settings.processing:
+            images = add(step, images)
+        self.chain, self.size = Chain(stages), tuple(images.shape[1:])
+
+    def _survey(self) -> None:
+        """Find what the chain keeps of the objects' moments and of the signals' places."""
+        stages, noise = self.chain.stages, self.noise
+        self.is_direct = len(stages) == 1  # whether the images are just the objects with noise
+        known = all(stage.linear or isinstance(stage, NoiseStage) for stage in stages)
+        self.is_linear = known and bool(self._through(self.grid.constant(0)[None]))
+        linear_after = all(stage.linear for stage in self.chain.processing)
+        self.gaussian = self.background.gaussian and noise.gaussian and linear_after
+        self.gaussian = self.gaussian and (self.is_linear or bool(self.moments()))
+        on_grid = self.size == self.grid.size and not stages[-1].complex
+        if on_grid and not self.is_direct:
+            on_grid = keeps_locations(self, self._probes)
+        self.locations = np.array(self.settings.locations) if on_grid else None
 
     @property
     def placed_signals(self) -> list[Signal]:
@@ -139,6 +120,11 @@ class SimulatedTask(Task):
     @property
     def static_shapes(self) -> bool:  # type: ignore[override]
         return self.background.static_shapes and all(stage.static_shapes for stage in self.chain)
+
+    @property
+    def block(self) -> int:
+        """By the objects' size, so that every chain sees the same ones."""
+        return block_size(self.grid.size, self.device)
 
     def draw(self, labels: Tensor, stream: Stream) -> Tensor:
         return self.cases(labels, stream).images
@@ -163,7 +149,15 @@ class SimulatedTask(Task):
             if signal.factors:
                 _add_draws(images, chosen, signal.fluctuations, stream.child("signal", label))
         images = self.chain(images.add_(backgrounds), stream)
-        return Cases(images, labels, {}, None if self.settings.processing else backgrounds)
+        return Cases(images, labels, {}, backgrounds)
+
+    def with_imaged_backgrounds(self, cases: Cases) -> Cases:
+        """A step that is far from linear was not made for images without noise, so after one the
+        objects stand in."""
+        backgrounds = None if self.locations is None else cases.backgrounds
+        if backgrounds is not None and self.noise_covariance():
+            backgrounds = self.chain.noiseless(backgrounds)
+        return dataclasses.replace(cases, backgrounds=backgrounds)
 
     def for_split(self, split: Split) -> "SimulatedTask":
         own = self.background.for_split(split)
@@ -185,54 +179,126 @@ class SimulatedTask(Task):
         layout = repr(objects), len(cases.labels), seed
         return dataclasses.replace(cases, layout=layout, origin=None)
 
-    def moments(self, background: tuple[Tensor, Covariance] | None = None) -> Moments | None:
-        """With `background`, those estimates stand in for the background's own moments."""
-        if not self.keeps_moments or not (background := background or self.background_moments):
+    def moments(
+        self, background: tuple[Tensor, Covariance] | None = None, exact: bool = True
+    ) -> Moments | None:
+        """With `background`, those estimates stand in for the background's own moments. Unless
+        they must be `exact`, stages that are nearly linear are taken to be linear."""
+        hopeless = self.background.random and not self._may_be_linear
+        if hopeless or not (background := background or self.background_moments):
             return None
-        (mean, covariance), objects = background, [background]
+        mean, covariances = background[0], [background[1]]
         for signal in self.placed_signals:
             own = signal.background and signal.background.moments(self.grid)
-            objects.append(
-                (mean + signal.mean, (own[1] if own else covariance) + signal.covariance())
-            )
-        means, covariances = zip(*(self.chain.moments(*each) for each in objects), strict=True)
-        return torch.stack(means), list(covariances)
+            covariances.append((own or background)[1] + signal.covariance())
+        return self.chain.moments((mean + self._shifts(), covariances), exact)
 
     def signals(self) -> Tensor | None:
-        return self._shifts()[1:] if self.keeps_moments else None
+        """After a stage that is only nearly linear, they are right to first order."""
+        if self.is_direct:
+            return self._shifts()[1:] if self.is_linear else None
+        known = self._may_be_linear and self._through(self._mean_object() + self._shifts())
+        return known[0][1:] - known[0][0] if known else None
+
+    def noise_covariance(self) -> Covariance | None:
+        """In the final images, on the mean background, to first order."""
+
+        def compute() -> Covariance | None:
+            known = self._may_be_linear and self._through(self._mean_object()[None])
+            return known[1][0] if known else None
+
+        return self._keep("noise", compute)
 
     def footprints(self) -> Tensor | None:
-        if self.locations is None:
-            return None
-        return torch.stack([signal.footprint() for signal in self.placed_signals])
+        if self.locations is not None:
+            return torch.stack([signal.footprint() for signal in self.placed_signals])
+        signals = self.signals()
+        return signals.square() if signals is not None and signals.any() else None
+
+    def stages(self) -> dict[str, "SimulatedTask"]:
+        """The task as far as its data, and then as far as each processing step, by name.
+
+        Example:
+            >>> {name: x.size for name, x in data_gen.load_task("ct-fbp").stages().items()}
+            {'data': (90, 92), 'fbp': (64, 64)}
+        """
+        steps = self.settings.processing
+        return {
+            name: self._with(self.settings.model_copy(update={"processing": steps[:count]}))
+            for count, name in enumerate(self.settings.stage_names())
+        }
+
+    def back_projected(self) -> "SimulatedTask":
+        """If its images are raw data, this task with a back-projection as its last stage."""
+        return self._keep("back-projected", self._back_projected) or self
 
     def with_background(self, background: Background) -> "SimulatedTask":
         """This task on other backgrounds, such as a bank."""
         task = copy.copy(self)
         task.background = background
-        task._kept = {key: value for key, value in self._kept.items() if key != "moments"}
+        task._kept = {key: self._kept[key] for key in self._kept.keys() - {"moments", "back-projected"}}
         return task
 
     def to(self, device: torch.device) -> "SimulatedTask":
         """This task on a device, with any learnable settings fixed at their present values."""
-        sections = {"imaging": self.settings.imaging, "noise": self.noise}
-        if device == self.device and not any(map(_is_learnable, sections.values())):
+        if device == self.device and not _is_learnable(self.settings):
             return self
-        fixed = {key: type(value)(**value.model_dump()) for key, value in sections.items()}
-        task = SimulatedTask(self.settings.model_copy(update=fixed), device)
-        task.name, task.training = self.name, self.training
-        return task
+        return self._with(_fixed(self.settings), device)
 
     def identity(self) -> Identity:
         values = self._described()
         signals = values.pop("signal"), values.pop("locations")
-        return Identity(repr(values), repr(signals))
+        return Identity(repr([values, [id(x) for x in self._functions() if not isinstance(x, str)]]), repr(signals))
 
     def task_file(self) -> dict[str, Any]:
-        sections = [*(getattr(self.settings, key) for key in SECTIONS), *self.settings.processing]
-        if any(not isinstance(x, Settings) or callable(getattr(x, "name", 0)) for x in sections):
+        unnamed = any(not isinstance(function, str) for function in self._functions())
+        if unnamed or not all(isinstance(each, Settings) for each in self._sections()):
             return super().task_file()
         return self._described()
+
+    @torch.no_grad()
+    def _back_projected(self) -> "SimulatedTask | None":
+        if self.locations is not None or not (acquisition := self.chain.acquisition):
+            return None
+        mean = self.background_moments[0] if self.background_moments else self.grid.constant(0)
+        tangent = acquisition.tangent(mean)
+        stage = tangent and BackProjection(self.chain, self.noise, tangent, mean)
+        if not stage or stage.size != self.size:
+            return None
+        task = copy.copy(self)
+        task.chain, task.size = Chain([*self.chain, stage]), self.grid.size
+        task._kept = {key: value for key, value in self._kept.items() if key != "noise"}
+        task._survey()
+        return None if task.locations is None else task
+
+    def _with(self, settings: TaskSettings, device: torch.device | None = None) -> "SimulatedTask":
+        task = SimulatedTask(settings, device or self.device)
+        task.name, task.training = self.name, self.training
+        return task
+
+    def _sections(self) -> list[Any]:
+        sections = [*(getattr(self.settings, key) for key in SECTIONS), *self.settings.processing]
+        return [each for each in sections if each is not None]
+
+    def _functions(self) -> list[Any]:
+        """The user's, or their names."""
+        return [each.name for each in self._sections() if isinstance(each, UserFunction)]
+
+    @property
+    def _may_be_linear(self) -> bool:
+        others = [stage for stage in self.chain.stages if not isinstance(stage, NoiseStage)]
+        return all(stage.linear or stage.nearly_linear for stage in others)
+
+    def _through(self, objects: Tensor) -> Moments | None:
+        return self.chain.moments((objects, [Sum()] * len(objects)), exact=False)
+
+    def _mean_object(self) -> Tensor:
+        if self.is_linear and not self.noise.counts_photons:
+            return self.grid.constant(0)  # on which nothing but the mean image depends
+        if self.background_moments:
+            return self.background_moments[0]
+        probe = Stream("probe", device=self.device)
+        return self.background.sample(self.grid, self._probes, probe).double().mean(0)
 
     def _described(self, include: set[str] | None = None) -> dict[str, Any]:
         """The settings, with the digest of each file that they name."""
@@ -251,62 +317,20 @@ class SimulatedTask(Task):
             self._kept[key] = compute()
         return self._kept[key]
 
-    def _check_counts(self) -> None:
-        signals = self.placed_signals  # which refuses one that cannot be placed
-        if not self.noise.counts_photons:
-            return
-        lowest = min(
-            self.background.lowest(self.grid),
-            *((s.background or self.background).lowest(self.grid) + s.lowest() for s in signals),
-        )
-        if lowest < 0:
-            raise InputError(
-                f"noise.kind: {self.noise.kind} noise needs a mean that is never negative, but "
-                f"background plus signal can fall to {lowest:.4g}"
-            )
 
-    def _check_seeds(self) -> None:
-        """A user's function that sets its own seed gives training and test the same numbers."""
-        count = min(16, 2 * block_size(self.grid.size, torch.device("cpu")))
-
-        def checked(name: str, draw: Callable[[Stream], Tensor]) -> Tensor:
-            a, b = (draw(Stream("probe", n, device=self.device)) for n in range(2))
-            if a.equal(b) and (a - a[0]).std() > 1e-3 * a.std():
-                raise InputError(
-                    f"{name}: it repeats its random numbers, so training and test would overlap. "
-                    "Draw from the generator or stream that it is given, and set no seed"
-                )
-            return a[[0] * count]
-
-        alike = checked("background", functools.partial(self.background.sample, self.grid, count))
-        for stage in self.chain[1:]:
-            name = "noise" if isinstance(stage, NoiseStage) else "processing"
-            alike = checked(name, lambda stream: stage(alike.clone(), stream))  # noqa: B023
-
-    def _check_range(self) -> None:
-        """Refuse what float32 would get wrong. Drawing once also finds any fault in a user's file
-        or function before the work starts."""
-        probe = Stream("probe", device=self.device)
-        clean = self.background.sample(self.grid, 2, probe) + self._shifts().abs().amax(0).float()
-        spread = max(signal.variance().max().item() for signal in self.placed_signals) ** 0.5
-        largest = clean.abs().max().item() + spread
-        if largest < PIXEL_RANGE[1]:
-            noise = (self.noise.measure(clean, probe) - clean).abs().max().item()
-            if self.noise.kind != "none" and noise < FINEST_NOISE * largest:
-                raise InputError(
-                    f"noise: it is lost in the rounding of pixels as large as {largest:.3g}; "
-                    "lower the level or the amplitudes, or raise the noise"
-                )
-            largest = max(largest, noise)
-        if largest and not PIXEL_RANGE[0] < largest < PIXEL_RANGE[1]:
-            raise InputError(
-                f"pixels reach {largest:.3g}, and must be within {PIXEL_RANGE[0]:g} to "
-                f"{PIXEL_RANGE[1]:g}: change imaging.height or the amplitudes"
-            )
+def _is_learnable(value: Any) -> bool:
+    parts = dict(value).values() if isinstance(value, Settings) else value
+    nested = isinstance(value, Settings | tuple) and not isinstance(value, UserFunction)
+    return any(map(_is_learnable, parts)) if nested else isinstance(value, Tensor)
 
 
-def _is_learnable(settings: Settings) -> bool:
-    return any(isinstance(value, Tensor) for _, value in settings)
+def _fixed(value: Any) -> Any:
+    """Settings with each tensor as a plain number."""
+    if not _is_learnable(value):
+        return value
+    if isinstance(value, Settings):
+        return value.model_copy(update={key: _fixed(each) for key, each in value})
+    return tuple(map(_fixed, value)) if isinstance(value, tuple) else value.item()
 
 
 def _add_draws(

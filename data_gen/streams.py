@@ -66,7 +66,9 @@ class Stream:
 
     def poisson(self, rates: Tensor) -> Tensor:
         if not self._by_numba:
-            return torch.poisson(rates, self._generator())
+            # CUDA's counts overflow at 4e9, long after they have become normal.
+            normal = rates.addcmul(rates.sqrt(), self.normal(*rates.shape)).round()
+            return torch.poisson(rates.clamp(max=1e6), self._generator()).where(rates < 1e6, normal)
         counts = self.normal(*rates.shape)
         rng.normal_to_poisson(rates.contiguous().view(-1).numpy(), counts.view(-1).numpy())
         return counts

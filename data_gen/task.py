@@ -13,14 +13,13 @@ import torch
 from torch import Tensor
 
 from data_gen.axes import Size, without_channel
-from data_gen.covariance import Covariance
+from data_gen.covariance import Moments
 from data_gen.errors import InputError, require
 from data_gen.pictures import MAX_TILES, grey
 from data_gen.samples import Sample
 from data_gen.streams import Stream
 
 Split = Literal["train", "validation", "test"]
-Moments = tuple[Tensor, list[Covariance]]  # float64 means [J + 1, *size], and the covariances
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,6 +120,10 @@ class Task(ABC):
         probe = self.cases(self.labels(0, 3), Stream("probe", device=self.device))
         return tuple(probe.images.shape[1:])
 
+    @property
+    def block(self) -> int:
+        return block_size(self.size, self.device)
+
     def cases(self, labels: Tensor, stream: Stream) -> Cases:
         """The images of `draw`, with all that is known about them."""
         drawn = self.draw(labels, stream)
@@ -182,6 +185,15 @@ class Task(ABC):
         """The classes' exact means and covariances, or None to have them estimated."""
         return None
 
+    def with_imaged_backgrounds(self, cases: Cases) -> Cases:
+        """Cases of this task, with their backgrounds as the final images show them."""
+        return cases
+
+    def back_projected(self) -> "Task":
+        """The task for an observer that looks for a shape at a place: this one, unless its images
+        are a scanner's raw data."""
+        return self
+
     def signals(self) -> Tensor | None:
         """What each location's signal adds to the mean image, [J, *size], if that is known."""
         return None
@@ -200,7 +212,7 @@ class Task(ABC):
             self.for_split(split or "train"),
             torch.empty(count, *self.size, device=self.device),
         )
-        for index, block in enumerate(images.split(block_size(self.size, self.device))):
+        for index, block in enumerate(images.split(self.block)):
             labels = torch.full((len(block),), label, device=self.device)
             stream = Stream(seed, split or "train", "moments", index, device=self.device)
             block.copy_(task.cases(labels, stream).images)
@@ -233,6 +245,6 @@ class Task(ABC):
         self, count: int, seed: int, split: Split, start: int = 0
     ) -> Iterator[tuple[int, Tensor, Stream]]:
         require(split in get_args(Split), "split", "train, validation or test", split)
-        block = block_size(self.size, self.device)
+        block = self.block
         for first in range(start - start % block, count, block):
             yield first, self.labels(first, block), Stream(seed, split, first, device=self.device)

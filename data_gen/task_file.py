@@ -14,8 +14,9 @@ from data_gen.io.reading import OwnImages, read_dataset
 from data_gen.io.regions import DISC
 from data_gen.io.study import Study
 from data_gen.settings import Overrides, Settings, assignments, override, read_yaml, validate
-from data_gen.simulation import SECTIONS, SimulatedTask, TaskSettings
+from data_gen.simulation import SimulatedTask
 from data_gen.task import Task
+from data_gen.task_settings import SECTIONS, TaskSettings
 from data_gen.user_task import UserTask
 
 # A wheel carries configs/ inside this package; a checkout has it at the top level.

@@ -13,7 +13,8 @@ from torch import Tensor
 from data_gen.errors import InputError
 from data_gen.plugins import call_user, checked_images, name_of, seeded
 from data_gen.streams import Stream
-from data_gen.task import Cases, CaseSet, Moments, Split, Task, block_size
+from data_gen.covariance import Moments
+from data_gen.task import Cases, CaseSet, Split, Task, block_size
 
 PROBE_IMAGES = 512
 MIN_DISTINCT_VALUES = 8  # fewer, as with a few photons, and two images can be equal by chance

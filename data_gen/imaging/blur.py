@@ -9,7 +9,7 @@ from torch import Tensor
 
 from data_gen.axes import Size, along_axes
 from data_gen.imaging.stage import Stage
-from data_gen.settings import Learnable, NonNegative, Positive, Settings
+from data_gen.settings import IN_PIXELS, Learnable, NonNegative, Positive, Settings
 from data_gen.streams import Stream
 
 # exp(−30) is far below float32 rounding, and a product of two such values is not yet denormal.
@@ -20,7 +20,7 @@ class Imaging(Settings):
     """The response height/(2π·width²)·exp(−d²/(2·width²)). The default changes nothing."""
 
     height: Learnable[Positive] = 1.0
-    width: Learnable[Annotated[NonNegative, Field(le=1e5)]] = 0.0
+    width: Learnable[Annotated[NonNegative, Field(le=1e5), IN_PIXELS]] = 0.0
 
 
 class Blur(Stage):

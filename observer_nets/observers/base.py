@@ -1,7 +1,8 @@
 """The observer interface."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -62,11 +63,17 @@ class Observer(nn.Module):
         self.record: dict[str, Any] = {}  # how its training went
         self.fitted_on: Identity | None = None
         self.held_out: HeldOut | None = None
+        self.back_projection: Callable[[Tensor], Tensor] | None = None  # if it is given raw data
+
+    def read_data_of(self, task: Task) -> None:
+        """Having been fitted to `task.back_projected()`, take that task's own images."""
+        viewed = task.to(torch.device("cpu")).back_projected()
+        self.back_projection = cast(Any, viewed).chain[-1].of
 
     def forward(self, images: Tensor) -> Tensor:
-        images = self.checked(images)
         # A caller's autocast would round the pixels more coarsely than the signal.
-        with torch.autocast(images.device.type, enabled=False):
+        with torch.autocast(self.mean.device.type, enabled=False):
+            images = self.checked(self.back_projection(images) if self.back_projection else images)
             return self.score(images - self.mean)
 
     def estimate(self, images: Tensor) -> tuple[Tensor, Tensor | None]:

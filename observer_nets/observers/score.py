@@ -77,11 +77,12 @@ class ScoreObserver(Network, kind="score"):
                 "score-io can be given another signal, but then the size, imaging, background and "
                 "noise must be those that it learned"
             )
-        require_additive(task)
+        require_additive(task := task.back_projected())
         aimed = copy.deepcopy(self)
+        aimed.back_projection = None
         aimed.aim(ClassStatistics.of(task))
         aimed.calibrate(task)
-        aimed.fitted_on = other
+        aimed.fitted_on, aimed.back_projection = other, self.back_projection
         return aimed
 
     def score(self, deviations: Tensor) -> Tensor:
@@ -113,15 +114,14 @@ def known_signals(task: Task) -> bool:
     """Whether each location's signal is one fixed image, added to whatever else there is."""
     return (
         isinstance(task, SimulatedTask)
-        and task.keeps_moments
+        and task.noise_covariance() is not None
         and not any(signal.factors or signal.background for signal in task.placed_signals)
     )
 
 
 def require_additive(task: Task) -> None:
-    noise = getattr(task, "noise", None)
-    if not (known_signals(task) and noise and noise.gaussian and noise.kind != "none"):
+    if not (known_signals(task) and task.nearly_gaussian_noise):  # type: ignore[attr-defined]
         raise InputError(
             "observer 'score-io' needs a simulated task with a known, added signal, Gaussian noise "
-            "and no processing. Use cnn for any other"
+            "or CT's, and only linear processing or FBP. Use cnn for any other"
         )

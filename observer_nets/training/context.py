@@ -1,5 +1,6 @@
 """The way in which an observer is fitted, and all that it is given."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,6 +37,11 @@ class Context:
         return MomentEstimator(self.task, self.seed, ho.samples, ho.statistics == "exact")
 
     @functools.cached_property
+    def back_projected(self) -> "Context":
+        task = self.task.back_projected()
+        return self if task is self.task else dataclasses.replace(self, task=task)
+
+    @functools.cached_property
     def validation(self) -> ValidationSet:
         """Without gradients, four batches take about the memory of one training step."""
         cnn = self.settings.cnn
@@ -69,6 +75,7 @@ class Method:
     default = False
     min_images: int | None = None
     needs_training = True  # if not, a run on a simulated task makes it afresh and stores nothing
+    spatial = False  # whether it looks for shapes at places, so that raw data are back-projected
     any_signal = False  # whether what it learns serves for another signal too
     sees_noise = False  # whether it could tell two classes apart by the strength of their noise
     distributed = False  # whether several processes can share the work

@@ -18,6 +18,7 @@ from observer_nets.training.cnn.band import image_cost, narrow_band
 from observer_nets.training.settings import CnnSettings, TrainingSettings
 
 MAX_PASSES = 25  # of a CNN over a dataset
+MAX_SLOWDOWN = 1.2  # of a CNN's training by a costly chain, beyond which the budget shrinks
 TORCHVISION_SHARE = 0.03  # of the budget, since those classifiers take far longer an image
 
 
@@ -41,7 +42,8 @@ def prepare(
     ):
         raise InputError(f"presets: expected {', '.join(PRESETS)}, each with ho, jcqo or cnn")
     background = getattr(task, "background", None)
-    scale = Scale(math.prod(task.size), task.location_count + 1, device, background)
+    viewed = task.back_projected()  # as the CNN sees it
+    scale = Scale(math.prod(viewed.size), task.location_count + 1, device, background)
 
     def layered(values: Mapping[str, Any]) -> TrainingSettings:
         for layer in (in_file, PRESETS[preset](scale), own_presets.get(preset, {})):
@@ -50,9 +52,13 @@ def prepare(
 
     defaults = _defaults(scale)
     cnn, jcqo = defaults["cnn"], defaults["jcqo"]
-    chosen = layered(merge(defaults, {"cnn": {"band": narrow_band(task)}})).cnn
+    chosen = layered(merge(defaults, {"cnn": {"band": narrow_band(viewed)}})).cnn
     if chosen.family == "fast":
-        cnn |= _fast_defaults(scale, cnn, chosen, known_signals(task))
+        cnn |= _fast_defaults(scale, cnn, chosen, known_signals(viewed))
+        work = image_cost(scale.pixels, chosen.band)
+        simulation = sum(stage.cost for stage in getattr(viewed, "chain", ()))
+        if (share := MAX_SLOWDOWN * work / (work + 2 * simulation)) < 1:
+            cnn["images"] = round(share * cnn["images"], -3) or 1000
     if chosen.family not in ("fast", "paper"):
         cnn["images"] = max(1000, round(TORCHVISION_SHARE * cnn["images"]))
         cnn["batch"] = min(cnn["batch"], 64)
@@ -62,6 +68,7 @@ def prepare(
         cnn["batch"] = min(cnn["batch"], max(8, count // 20))
         jcqo["channels"] = max(1, min(jcqo["channels"], rarest // 4))
     else:
+        jcqo["channels"] = min(jcqo["channels"], math.prod(task.size))
         defaults["ho"] = {"samples": default_samples(task)}
     return task, layered(defaults)
 

@@ -90,10 +90,14 @@ class Fitter:
 
 
 def _fit(name: str, method: Method, context: Context) -> Observer:
+    own = context.back_projected if method.spatial else context
     with _reproducible(Stream(context.seed, "weights", name).integer(), context.task.device):
-        observer = method.fit(context)
+        observer = method.fit(own)
     if not isinstance(observer, Observer):
         raise InputError(f"the fit of {name} must return an Observer, not {type(observer)}")
+    if own is not context:
+        observer.read_data_of(context.task)
+        observer.record["back_projected"] = True
     observer.name, observer.title = name, method.title or name
     observer.fitted_on = context.task.identity()
     return observer.eval().requires_grad_(False)

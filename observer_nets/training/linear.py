@@ -59,7 +59,7 @@ class LinearMethod(Method):
         tensor(1)
     """
 
-    needs_training = False
+    needs_training, spatial = False, True
 
     def channels(self, site: Site) -> Any:
         """The channels as images, [L, *size]."""
@@ -107,14 +107,14 @@ def _stacked(images: Any) -> Tensor:
 
 
 class Npw(LinearMethod):
-    title, min_images = "NPW", 0
+    title, min_images, spatial = "NPW", 0, False
 
     def channels(self, site: Site) -> Tensor:
         return site.signal[None]
 
 
 class Npwe(Npw):
-    title = "NPWE"
+    title, spatial = "NPWE", True
 
     def channels(self, site: Site) -> Tensor:
         return site.settings.npwe.twice(site.signal[None])

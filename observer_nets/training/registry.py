@@ -107,7 +107,7 @@ def check(methods: Iterable[Method], task: Task, settings: TrainingSettings) -> 
                 f"the classes differ in their noise far from the signal, which the {method.title} "
                 "would take for signal. Use a linear observer, or add `whole_image=` if it is one"
             )
-        method.check(task, settings)
+        method.check(task.back_projected() if method.spatial else task, settings)
 
 
 def choose(

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from data_gen.covariance import Covariance
+from data_gen.covariance import Covariance, Moments
 from data_gen.errors import InputError
 from data_gen.imaging.stage import Stage
 from data_gen.settings import Settings
@@ -37,13 +37,14 @@ class Noise(Settings):
 
 
 class NoiseStage(Stage):
-    def __init__(self, noise: Noise) -> None:
+    def __init__(self, noise: Noise, is_complex: bool = False) -> None:
         super().__init__(noise)
-        self.noise, self.static_shapes = noise, noise.static_shapes
+        self.noise, self.static_shapes, self.complex = noise, noise.static_shapes, is_complex
 
     def forward(self, images: Tensor, stream: Stream) -> Tensor:
         return self.noise.measure(images, stream)
 
-    def moments(self, mean: Tensor, covariance: Covariance) -> tuple[Tensor, Covariance] | None:
-        added = self.noise.covariance(mean)
-        return (mean, covariance + added) if added else None
+    def moments(self, means: Tensor, covariances: list[Covariance]) -> Moments | None:
+        added = [self.noise.covariance(mean) for mean in means]
+        sums = [x + own for x, own in zip(covariances, added, strict=True) if own]
+        return (means, sums) if sums else None

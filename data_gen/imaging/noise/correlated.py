@@ -31,6 +31,8 @@ class CorrelatedNoise(Noise):
         `size`, images are crops of it, and else they wrap around."""
 
     def measure(self, images: Tensor, stream: Stream) -> Tensor:
+        if images.ndim != 3:
+            raise InputError(f"noise.kind: {self.kind} noise is for real data of two axes")
         count, rows, columns = images.shape
         crop = _crop(self, self._source, (rows, columns), images.device)
         gain = Circulant(crop.whole.spectrum.sqrt().to(images))

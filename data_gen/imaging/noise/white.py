@@ -77,16 +77,20 @@ class PoissonNoise(WhiteNoise):
     counts_photons: ClassVar[bool] = True
 
     def measure(self, images: Tensor, stream: Stream) -> Tensor:
-        # A task that could go negative is refused, so only rounding is clamped here. Counts have
-        # no pathwise gradient.
-        return stream.poisson(images.detach().clamp(min=0))
+        # A task that could go negative is refused, so only rounding is clamped here.
+        rates = images.detach().clamp(min=0)
+        counts = stream.poisson(rates)
+        if not images.requires_grad:
+            return counts
+        # Counts have no pathwise gradient. That of rate + √rate·z is right for mean and variance.
+        return counts + (images - images.detach()) * ((1 + counts / rates) / 2).nan_to_num(1)
 
     def variance(self, mean: Tensor) -> Tensor:
         return mean.clamp(min=0)
 
     def log_ratios(self, images: Tensor, absent: Tensor, present: Tensor) -> Tensor:
         tilts = ((present + MIN_RATE) / (absent + MIN_RATE)).log().flatten(1)
-        return images.flatten(1).double() @ tilts.T - (present - absent).sum((1, 2))
+        return images.flatten(1).double() @ tilts.T - (present - absent).flatten(1).sum(1)
 
 
 class PoissonGaussianNoise(WhiteNoise):

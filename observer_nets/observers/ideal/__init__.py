@@ -6,8 +6,10 @@ from observer_nets.observers.base import Observer
 from observer_nets.observers.ideal.gaussian import GaussianIdealObserver
 from observer_nets.observers.ideal.known_background import KnownBackgroundIdealObserver
 from observer_nets.observers.ideal.lumpy import LumpyIdealObserver
+from observer_nets.observers.ideal.on_data import DataBound
 
 __all__ = [
+    "DataBound",
     "GaussianIdealObserver",
     "KnownBackgroundIdealObserver",
     "LumpyIdealObserver",
@@ -26,14 +28,18 @@ def ideal_observer(task: Task) -> Observer:
         >>> ideal_observer(task)(task.sample(2).images).shape
         torch.Size([2, 9])
     """
+    if isinstance(task, SimulatedTask) and task.settings.processing:
+        return DataBound(task, ideal_observer(task.stages()["data"])).eval()
     if task.gaussian:
         return GaussianIdealObserver(task).eval()
-    if isinstance(task, SimulatedTask) and task.keeps_moments:
-        if isinstance(task.background, LumpyBackground):
+    if isinstance(task, SimulatedTask) and task.noise.kind != "function":
+        if isinstance(task.background, LumpyBackground) and task.is_direct:
             return LumpyIdealObserver(task).eval()
-        if not task.background.random and not any(s.factors for s in task.placed_signals):
+        random = task.background.random or task.chain.stages[0].random
+        if not random and not any(signal.factors for signal in task.placed_signals):
             return KnownBackgroundIdealObserver(task).eval()
     raise InputError(
         "observer 'ideal' cannot be computed for this task. It needs a known signal on a known "
-        "background, Gaussian classes, or a lumpy background in Gaussian or Poisson noise"
+        "background, Gaussian classes, or a lumpy background in Gaussian or Poisson noise with no "
+        "acquisition"
     )

@@ -14,7 +14,8 @@ class KnownBackgroundIdealObserver(Observer):
         super().__init__(task.size, task.location_count)
         self._noise = task.noise
         level = task.grid.constant(task.background.lowest(task.grid))
-        self._means = torch.stack([level, *(level + each.mean for each in task.placed_signals)])
+        objects = torch.stack([level, *(level + each.mean for each in task.placed_signals)])
+        self._means = task.chain.noiseless(objects)
 
     def score(self, deviations: Tensor) -> Tensor:
         means = self._means.to(deviations.device)

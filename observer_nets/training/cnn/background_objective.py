@@ -22,12 +22,13 @@ POINTS_A_CELL = 2  # along each axis
 
 class BandObjective(Objective):
     network: BandNetwork
+    with_backgrounds = True
 
     def __init__(self, network: BandNetwork, task: Task) -> None:
         super().__init__(network)
         noise, signals = getattr(task, "noise", None), task.signals()
         self._templates = None  # for a known background
-        if isinstance(noise, GaussianNoise) and signals is not None:
+        if isinstance(noise, GaussianNoise) and task.is_direct and signals is not None:  # type: ignore[attr-defined]
             templates = signals.flatten(1) / noise.sd**2
             self._templates = templates.float()
             self._overlaps = (templates @ signals.flatten(1).T).float()
@@ -53,6 +54,7 @@ class BandObjective(Objective):
 
 class BackgroundObjective(Objective):
     network: ResidualNetwork
+    with_backgrounds = True
 
     def __init__(self, network: ResidualNetwork, images: Tensor, backgrounds: Tensor) -> None:
         """The linear estimate and the target's scale are fitted on the given images."""
@@ -62,20 +64,24 @@ class BackgroundObjective(Objective):
         )
         nn.init.zeros_(self.decoder.weight)
         self._analysis, self._synthesis = [], []
-        for pixels, cells in zip(network.size, network.grid, strict=True):
+        for pixels, cells in zip(network.seen, network.grid, strict=True):
             # The lowest cosines of the image as the network pads it.
             points = cells * POINTS_A_CELL
             self._analysis.append(cosine_basis(cells * network.stride, images)[:points, :pixels])
             self._synthesis.append(cosine_basis(points, images).T)
-        seen, hidden = self._coarse(images).double(), self._coarse(backgrounds).double()
+        # After processing, the backgrounds may be the objects, in units of their own.
+        self._level = backgrounds.mean(0)
+        self._unit = (backgrounds - self._level).std()
+        seen, hidden = self._seen(images).double(), self._hidden(backgrounds).double()
         self._wiener = ((seen * hidden).mean(0) / seen.square().mean(0)).nan_to_num().float()
         # Where the noise is slight there is nothing to estimate, and rounding must not be learned.
-        self._scale = (hidden - self._wiener * seen).std().clamp(min=1e-3).float()
+        self._offset = (hidden - self._wiener * seen).mean(0).float()
+        self._scale = (hidden - self._wiener * seen - self._offset).std().clamp(min=1e-3).float()
 
     def extra_targets(self, cases: Cases) -> tuple[Tensor, ...]:
         assert cases.backgrounds is not None
-        missed = self._coarse(cases.backgrounds) - self._wiener * self._coarse(cases.images)
-        points = along_axes(missed / self._scale, self._synthesis)
+        missed = self._hidden(cases.backgrounds) - self._wiener * self._seen(cases.images)
+        points = along_axes((missed - self._offset) / self._scale, self._synthesis)
         return (patches(points, POINTS_A_CELL),)
 
     def forward(  # type: ignore[override]
@@ -85,5 +91,8 @@ class BackgroundObjective(Objective):
         entropy = training_loss(scores, targets)
         return entropy + WEIGHT * nn.functional.mse_loss(self.decoder(features), missed), entropy
 
-    def _coarse(self, images: Tensor) -> Tensor:
-        return along_axes(images - self.network.mean, self._analysis) / self.network.sd
+    def _hidden(self, backgrounds: Tensor) -> Tensor:
+        return along_axes(self.network.crop(backgrounds - self._level), self._analysis) / self._unit
+
+    def _seen(self, images: Tensor) -> Tensor:
+        return along_axes(self.network.crop(images - self.network.mean), self._analysis) / self.network.sd

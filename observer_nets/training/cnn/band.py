@@ -19,8 +19,9 @@ MAX_SHARE = 0.25  # of the pixels; in a wider band the CNN reads the pixels them
 
 def allows_band(task: Task) -> bool:
     """Whether the signals are known, in noise that does not depend on the image."""
-    noise = getattr(task, "noise", None)
-    return bool(known_signals(task) and noise and noise.kind != "none" and not noise.counts_photons)
+    if not (isinstance(task, SimulatedTask) and known_signals(task) and task.locations is not None):
+        return False
+    return task.nearly_gaussian_noise or (task.noise.kind != "none" and not task.noise.counts_photons)
 
 
 def image_cost(pixels: int, band: Size | None) -> float:
@@ -32,7 +33,7 @@ def check_band(key: str, band: Size | None, task: Task) -> None:
     if band and not allows_band(task):
         raise InputError(
             f"{key} needs a simulated task with known, added signals, noise that does not depend "
-            "on the image, and no processing"
+            "on the image, and only linear processing or FBP"
         )
     if band and (math.prod(band) > MAX_POINTS or any(map(int.__gt__, band, task.size))):
         raise InputError(
@@ -55,8 +56,8 @@ def find_band(task: SimulatedTask, max_points: float = MAX_POINTS) -> Size:
     """The fewest cosines that hold nearly all that the noise lets be known of the background."""
     count = max(32, min(256, 2**21 // math.prod(task.size)))
     cases = task.cases(0 * task.labels(0, count), Stream("band", device=task.device))
-    assert cases.backgrounds is not None
-    parts = cases.backgrounds, cases.images - cases.backgrounds
+    backgrounds = task.chain.noiseless(cases.backgrounds)  # type: ignore[arg-type]
+    parts = backgrounds, cases.images - backgrounds
     background, noise = (transform(x.double(), periodic=False).var(0) for x in parts)
     information, band = (background / noise).nan_to_num().log1p().cpu() + 1e-30, []
     for axis in range(information.ndim):
@@ -70,7 +71,7 @@ def find_band(task: SimulatedTask, max_points: float = MAX_POINTS) -> Size:
 def covariances(task: Task, statistics: ClassStatistics, band: Size) -> tuple[Tensor, Tensor]:
     """The covariance of the band's cosines without a signal, and its noise's part."""
     assert isinstance(task, SimulatedTask)
-    noise = task.noise.covariance(statistics.mean)
+    noise = task.noise_covariance()
     assert noise
     identity = torch.eye(math.prod(band), dtype=torch.float64, device=task.device).view(-1, *band)
     bases = CosineBases(task.size, band).to(task.device).double()

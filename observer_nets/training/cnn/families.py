@@ -13,6 +13,7 @@ from data_gen import Stream
 from observer_nets.observers import BandNetwork, PaperNetwork, ResidualNetwork, TorchvisionNetwork
 from observer_nets.observers.grid_network import GridNetwork
 from observer_nets.observers.network import Network
+from observer_nets.observers.residual_network import window_about
 from observer_nets.observers.template_path import wiener_gains
 from observer_nets.training.cnn.background_objective import BackgroundObjective, BandObjective
 from observer_nets.training.cnn.band import covariances
@@ -45,6 +46,7 @@ class Family(ABC):
         stream = Stream(trainer.seed, "examples", device=self.task.device)
         with torch.no_grad():
             cases = self.task.cases(self.task.labels(0, count), stream)
+            cases = self.task.with_imaged_backgrounds(cases)
         self._examples, self._backgrounds = cases.images, cases.backgrounds
 
     def depths(self) -> Iterable[int]:
@@ -114,7 +116,7 @@ class FastFamily(Family):
     """Networks that start as the Hotelling observer, and learn only a correction to it."""
 
     def start(self, images: int) -> TrainingStage:
-        gaussian = self.settings.band and self.task.noise.gaussian  # type: ignore[attr-defined]
+        gaussian = self.settings.band and self.task.nearly_gaussian_noise  # type: ignore[attr-defined]
         network = self._network(units=0) if gaussian else self._with_pixel_stage(images)
         network.requires_grad_().skip.requires_grad_(False)
         backgrounds = self._backgrounds
@@ -163,7 +165,8 @@ class FastFamily(Family):
         task, context, band = self.task, self.trainer.context, self.settings.band
         smooth = wiener_gains(self._examples - context.hotelling.mean).shape if units else ()
         shape = task.size, task.location_count, 0, self.settings.width, units, smooth
-        network = BandNetwork(*shape, band=band) if band else ResidualNetwork(*shape)
+        window = window_about(context.moments.footprints)
+        network = BandNetwork(*shape, band=band) if band else ResidualNetwork(*shape, window)
         standardised = self._standardise(network, context.hotelling.mean)
         network.skip.adopt(context.hotelling, standardised, network.sd)
         if isinstance(network, BandNetwork):

@@ -27,7 +27,7 @@ warnings.filterwarnings("ignore", "This instance was constructed with capturable
 class Objective(nn.Module):
     """A network with its loss. Returns what to minimise, and the `figure` within that."""
 
-    figure, with_signals = "cross-entropy", True
+    figure, with_signals, with_backgrounds = "cross-entropy", True, False
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -166,6 +166,8 @@ class Trainer:
             labels = (self.task.labels(0, self._share) + first) % classes
             cases = self.task.cases(labels if stage.objective.with_signals else 0 * labels, stream)
             targets = one_hot(cases.labels, self.task.location_count)
+        if stage.objective.with_backgrounds:
+            cases = self.task.with_imaged_backgrounds(cases)
         return cases.images, targets, *stage.objective.extra_targets(cases)
 
     def _advance(self, steps: int) -> None:

@@ -21,6 +21,7 @@ MAX_BANK = 200_000
 class Cnn(Method):
     title, default, min_images, distributed = "CNN-IO", True, 1000, True
     sees_noise, uses_memory = True, "cnn.batch, cnn.bank or cnn.width"
+    spatial = True
 
     def check(self, task: Task, settings: TrainingSettings) -> None:
         cnn, pixels = settings.cnn, math.prod(task.size)

@@ -18,6 +18,7 @@ from observer_nets.training.settings import TrainingSettings
 
 class ScoreIo(Method):
     title, any_signal, uses_memory = "Score IO", True, "score.batch, score.width or cnn.bank"
+    spatial = True
 
     def check(self, task: Task, settings: TrainingSettings) -> None:
         require_additive(task)
@@ -63,7 +64,7 @@ class ScoreIo(Method):
 
 class _Denoising(Objective):
     network: ScoreObserver
-    figure, with_signals = "error, over the Wiener filter's", False
+    figure, with_signals, with_backgrounds = "error, over the Wiener filter's", False, True
 
     def extra_targets(self, cases: Cases) -> tuple[Tensor, ...]:
         assert cases.backgrounds is not None
