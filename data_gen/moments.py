@@ -82,13 +82,18 @@ class ClassStatistics:
 
         K is the signal-absent covariance, or in a binary task the mean of the two classes'.
         """
-        signals, covariance = self.signals, self.absent
-        if len(signals) == 1:
-            covariance = covariance + 0.5 * self.changes[0]
-        templates = conjugate_gradients(covariance, signals, self.spectrum.solve)
+        signals, covariance, templates = self.signals, self._pooled, self._templates
         # 2·wᵀs − wᵀKw is stationary in w, so its gradient needs no pass back through the solve.
         squared = (templates * (2 * signals - covariance @ templates)).flatten(1).sum(1)
         return templates, squared.clamp(min=1e-300).sqrt()
+
+    @property
+    def _pooled(self) -> Covariance:
+        return self.absent + 0.5 * self.changes[0] if len(self.signals) == 1 else self.absent
+
+    @functools.cached_property
+    def _templates(self) -> Tensor:
+        return conjugate_gradients(self._pooled, self.signals, self.spectrum.solve)
 
 
 class ChannelOutputs(NamedTuple):
@@ -269,13 +274,17 @@ class MomentEstimator:
         needed = isinstance(self.task, SimulatedTask) and not (self._exact or self._source)
         return self.task.moments(exact=False) if needed else None  # type: ignore[call-arg]
 
+    @functools.cached_property
+    def _unsampled(self) -> ClassStatistics:
+        return self._assembled(self._linearised or self._moments(0), None, sampled=False)
+
     @torch.no_grad()
     def _linearisation_holds(self) -> bool:
         """What the linearisation leaves out can only add variance. So if its templates do as well
         on validation images as it predicts, no others can do better."""
         if not self._linearised:
             return False
-        statistics = self._assembled(self._linearised, None, sampled=False)
+        statistics = self._unsampled
         templates = statistics.hotelling()[0]
         variances = dot(templates, statistics.absent @ templates).flatten()
         predicted = dot(templates, statistics.signals).flatten() / variances.sqrt()
@@ -303,7 +312,7 @@ class MomentEstimator:
     def _best(self) -> tuple[float, ClassStatistics]:
         """The shrinkage whose Hotelling templates do best on the validation images."""
         if self.source in ("exact", "linearised"):
-            return 0.0, self.shrunk(0)
+            return 0.0, self._unsampled
         least = max(MIN_TO_VALIDATE[0], MIN_TO_VALIDATE[1] * math.prod(self.task.size))
         if self.task.finite and len(self.sample(0, None)) < least:
             return 1.0, self._borne_out(self.shrunk(1, None), None)[0]

@@ -17,7 +17,10 @@ from data_gen.covariance import (
 from data_gen.errors import InputError
 
 TOLERANCE = 1e-9  # on the share of SNR² still to gain, as the preconditioner estimates it
-MAX_ITERATIONS = 1000
+MAX_ITERATIONS = 1024
+# After a reconstruction, what little is left lies in thousands of nearly empty directions. So the
+# solve also ends if the last half of its steps added less than this share of SNR²: early, at last.
+STALLED, CREEPING = 2e-5, 0.02
 PERFECT_SNR = 100.0  # beyond this no figure of merit can change
 
 
@@ -83,8 +86,11 @@ def conjugate_gradients(
     templates, residual = torch.zeros_like(signals), signals
     direction = precondition(residual)
     remaining = dot(residual, direction)
-    for _ in range(MAX_ITERATIONS):
-        active = remaining > TOLERANCE * dot(templates, signals)
+    gains, active = list[Tensor](), remaining > 0
+    for done in range(MAX_ITERATIONS):
+        gains.append(dot(templates, signals))
+        lately = 1 - gains[done // 2] / gains[-1]
+        active = active & (remaining > TOLERANCE * gains[-1]) & ~((lately < STALLED) & (done > 64))
         if not active.any():
             return templates
         product = covariance @ direction
@@ -93,7 +99,7 @@ def conjugate_gradients(
         preconditioned = precondition(residual)
         previous, remaining = remaining, dot(residual, preconditioned)
         direction = preconditioned + torch.where(active, remaining / previous, 0) * direction
-    if (dot(templates, signals)[active] > PERFECT_SNR**2).all():
+    if ((gains[-1] > PERFECT_SNR**2) | (lately < CREEPING))[active].all():
         return templates
     raise InputError(
         "noise: the covariance is too near singular for the Hotelling template to converge; "

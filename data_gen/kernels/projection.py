@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from data_gen.kernels.fast_math import inlined, parallel
+from data_gen.kernels.fast_math import cached, inlined, parallel
 
 # What says where the shadows fall: each view's angle, the image's rows and columns, the number of
 # bins, 1/(the source's distance), and whether to weigh pixels as fan-beam FBP does.
@@ -81,7 +81,7 @@ def back_project(scan: Scan, sinograms: np.ndarray, images: np.ndarray) -> None:
             _carry(scan, view, row, found, images[row], sinograms[view], False)
 
 
-@numba.njit
+@cached
 def entries(scan: Scan, taps: int) -> tuple[np.ndarray, np.ndarray]:
     """The same weights for a sparse matrix: each pixel's rays and shares, [pixels, views·taps]."""
     angles, rows, columns, bins = scan[:4]

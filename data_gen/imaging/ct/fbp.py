@@ -48,7 +48,8 @@ class FilteredBackProjection(Stage):
     def __init__(self, settings: Fbp, scanner: Scanner, poisson: bool = False) -> None:
         super().__init__()
         self.scanner, self._poisson, self.cost = scanner, poisson, scanner.cost
-        self._projector = projector = dataclasses.replace(scanner.projector, for_fbp=True)
+        fan = scanner.projector.source < math.inf  # in parallel beam the weights are the adjoint's
+        self._projector = projector = dataclasses.replace(scanner.projector, for_fbp=fan)
         bins = len(projector.positions)
         # The ramp's kernel is sampled in space, since samples of |f| would shift every HU.
         lags = torch.fft.fftfreq(4 * bins, 1 / (4 * bins), dtype=torch.float64).round()

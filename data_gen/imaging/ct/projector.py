@@ -12,8 +12,9 @@ from torch import Tensor
 from data_gen.axes import Size
 from data_gen.kernels import projection
 
-AT_ONCE = 64  # images, so that a view's rays stay in the cache
-MAX_SPARSE = 2**27  # pixels times views, beyond which a GPU leaves the work to the CPU
+# Pixels times views, beyond which no matrix is stored, and the CPU works out each weight afresh.
+MAX_STORED = {"cpu": 2**23, "cuda": 2**27}
+AT_ONCE = {"cpu": 32, "cuda": 2**16}  # images, so that on a CPU they stay in the cache
 
 
 @dataclass(frozen=True)
@@ -62,32 +63,32 @@ class Projector:
         lengths = _lengths(self, batch.device, batch.dtype)
         shape = self.size if adjoint else lengths.shape
         batch = batch * lengths if adjoint else batch
-        if batch.device.type == "cpu" or self.views * math.prod(self.size) > MAX_SPARSE:
-            result = self._by_kernel(batch.cpu(), shape, adjoint).to(batch.device)
-        else:
-            columns, starts, weights = _sparse(self, batch.device)[adjoint]
-            result = torch.nn.functional.embedding_bag(
-                columns, batch.flatten(1).T.contiguous(), starts, mode="sum",
-                per_sample_weights=weights.to(batch.dtype),
-            ).T.contiguous().view(-1, *shape)  # fmt: skip
+        stored = self.views * math.prod(self.size) <= MAX_STORED[batch.device.type]
+        result, count = batch.new_empty(len(batch), *shape), AT_ONCE[batch.device.type]
+        for part, own in zip(batch.split(count), result.split(count), strict=True):
+            columns = part.movedim(0, -1).contiguous()
+            product = self._by_matrix if stored else self._by_kernel
+            own.copy_(product(columns, shape, adjoint).view(*shape, -1).movedim(-1, 0))
         return result if adjoint else result.mul_(lengths)
 
     def scan(self) -> projection.Scan:
         rows, columns = self.size
         return self.angles, rows, columns, len(self.positions), 1 / self.source, self.for_fbp
 
-    def _by_kernel(self, batch: Tensor, shape: Size, adjoint: bool) -> Tensor:
+    def _by_matrix(self, given: Tensor, shape: Size, adjoint: bool) -> Tensor:
+        flat = given.flatten(0, 1)
+        if flat.device.type == "cpu" and flat.dtype == torch.float64:  # torch's is five times slower
+            return torch.from_numpy(_in_double(self, adjoint) @ flat.numpy())
+        columns, starts, weights = _rows(self, adjoint, flat.device)
+        return torch.nn.functional.embedding_bag(
+            columns, flat, starts, mode="sum", per_sample_weights=weights.to(flat.dtype)
+        )
+
+    def _by_kernel(self, given: Tensor, shape: Size, adjoint: bool) -> Tensor:
+        sums = torch.zeros(*shape, given.shape[-1], dtype=given.dtype)
         kernel = projection.back_project if adjoint else projection.project
-        result = batch.new_empty(len(batch), *shape)
-        parts = max(1, round(len(batch) / AT_ONCE))
-        for part, own in zip(batch.chunk(parts), result.chunk(parts), strict=True):
-            # A whole number of vector registers is quicker than a few images fewer.
-            count = len(part) + -len(part) % (1 if len(part) < 3 else 8)
-            given, sums = batch.new_zeros(*part.shape[1:], count), batch.new_zeros(*shape, count)
-            given[..., : len(part)] = part.movedim(0, -1)
-            kernel(self.scan(), given.numpy(), sums.numpy())
-            own.copy_(sums[..., : len(part)].movedim(-1, 0))
-        return result
+        kernel(self.scan(), given.cpu().numpy(), sums.numpy())
+        return sums.to(given.device)
 
 
 class _Linear(torch.autograd.Function):
@@ -111,18 +112,27 @@ def _lengths(projector: Projector, device: torch.device, dtype: torch.dtype) -> 
     return (lengths**0 if projector.for_fbp else lengths).to(device, dtype)
 
 
-@functools.lru_cache(maxsize=4)
-def _sparse(projector: Projector, device: torch.device) -> list[list[Tensor]]:
-    """The matrix and its transpose, each as its rows' columns, starts and weights."""
+@functools.lru_cache(maxsize=2)
+def _transpose(projector: Projector) -> Any:
+    """The sparse matrix [pixels, rays], without the rays' lengths."""
     from scipy import sparse
 
     scan, nearest = projector.scan(), 1 - math.hypot(*projector.size) / 2 / projector.source
-    rays, shares = projection.entries(scan, 2 + int(1.2 / nearest**2 - 0.3))
+    rays, shares = projection.entries(scan, 1 + math.ceil(1 / nearest**2))
     kept = shares > 0
-    starts = np.concatenate([[0], kept.sum(1).cumsum()])
-    shape = len(rays), projector.views * scan[3]
-    by_pixel = sparse.csr_array((shares[kept], rays[kept], starts), shape)
-    return [
-        [torch.from_numpy(x).to(device) for x in (m.indices, m.indptr[:-1], m.data)]
-        for m in (by_pixel.T.tocsr(), by_pixel)
-    ]
+    starts = np.concatenate([[0], kept.sum(1).cumsum()]).astype(np.int32)
+    shape = len(rays), projector.views * len(projector.positions)
+    return sparse.csr_array((shares[kept], rays[kept], starts), shape)
+
+
+@functools.lru_cache(maxsize=4)
+def _in_double(projector: Projector, adjoint: bool) -> Any:
+    matrix = _transpose(projector)
+    return (matrix if adjoint else matrix.T.tocsr()).astype(np.float64)
+
+
+@functools.lru_cache(maxsize=4)
+def _rows(projector: Projector, adjoint: bool, device: torch.device) -> list[Tensor]:
+    """The rows' columns, starts and weights."""
+    matrix = _transpose(projector) if adjoint else _transpose(projector).T.tocsr()
+    return [torch.from_numpy(x).to(device) for x in (matrix.indices, matrix.indptr[:-1], matrix.data)]
