@@ -21,6 +21,7 @@ MAX_ITERATIONS = 1024
 # After a reconstruction, what little is left lies in thousands of nearly empty directions. So the
 # solve also ends if the last half of its steps added less than this share of SNR²: early, at last.
 STALLED, CREEPING = 2e-5, 0.02
+REMEMBERED = 2**22  # values of the first residuals
 PERFECT_SNR = 100.0  # beyond this no figure of merit can change
 
 
@@ -84,8 +85,11 @@ def conjugate_gradients(
 ) -> Tensor:
     """Solve K·w = s for each signal of a batch, to convergence or not at all."""
     templates, residual = torch.zeros_like(signals), signals
-    direction = precondition(residual)
+    direction = preconditioned = precondition(residual)
     remaining = dot(residual, direction)
+    # Rounding would otherwise bring back a background's strong directions again and again.
+    room = min(MAX_ITERATIONS, REMEMBERED // signals.numel())
+    past = signals.new_empty(2, len(signals), room, signals[0].numel())
     gains, active = list[Tensor](), remaining > 0
     for done in range(MAX_ITERATIONS):
         gains.append(dot(templates, signals))
@@ -93,9 +97,14 @@ def conjugate_gradients(
         active = active & (remaining > TOLERANCE * gains[-1]) & ~((lately < STALLED) & (done > 64))
         if not active.any():
             return templates
+        if done < room:
+            past[0, :, done] = residual.flatten(1)
+            past[1, :, done] = torch.where(active, preconditioned / remaining, 0).flatten(1)
         product = covariance @ direction
         step = torch.where(active, remaining / dot(direction, product), 0)
         templates, residual = templates + step * direction, residual - step * product
+        old, duals = past[:, :, : done + 1]
+        residual = residual - (residual.flatten(1)[:, None] @ duals.mT @ old).view_as(residual)
         preconditioned = precondition(residual)
         previous, remaining = remaining, dot(residual, preconditioned)
         direction = preconditioned + torch.where(active, remaining / previous, 0) * direction
