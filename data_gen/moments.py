@@ -189,6 +189,8 @@ class MomentEstimator:
         """Each signal's centre: as the task says, or else where its training images show it."""
         if self.task.locations is not None:
             return np.asarray(self.task.locations, float)
+        if self._signals is not None and self._signals.flatten(1).any(1).all():
+            return np.array([centroid(each.detach() ** 2, True) for each in self._signals])
         samples = [self.sample(j, "train") for j in range(self.task.location_count + 1)]
         a, *others = (x.some_deviations().square().mean(0).double() + 1e-30 for x in samples)
         changes = (

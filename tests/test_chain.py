@@ -38,7 +38,7 @@ class Binning:
 
 def test_an_invertible_filter_changes_the_hotelling_observer_by_nothing():
     plain = hotelling(task(background=LUMPY))
-    for steps in ([smooth], [lambda x: 1e-6 * x, smooth, torch.fft.fft2]):
+    for steps in ([smooth], [smooth, lambda x: 1e-6 * x, torch.fft.fft2]):
         filtered = task(background=LUMPY, processing=steps)
         assert filtered.is_linear
         assert hotelling(filtered) == pytest.approx(plain, rel=1e-4)

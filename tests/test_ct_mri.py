@@ -90,11 +90,11 @@ def test_projections_are_a_discs_chords(source):
 
 
 @pytest.mark.parametrize("source", [math.inf, 17.1])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_the_projector_is_the_same_with_and_without_its_matrix(source, dtype):
-    projector = Projector((11, 13), 16, source, for_fbp=dtype == torch.float64)
-    images = Stream(0).normal(35, 11, 13).to(dtype)
-    sinograms = Stream(1).normal(35, 16, len(projector.positions)).to(dtype)
+@pytest.mark.parametrize("for_fbp", [False, True])
+def test_the_projector_is_the_same_with_and_without_its_matrix(source, for_fbp):
+    projector = Projector((11, 13), 16, source, for_fbp)
+    images = Stream(0).normal(35, 11, 13)
+    sinograms = Stream(1).normal(35, 16, len(projector.positions))
     stored = projector(images), projector.adjoint(sinograms)
     assert (stored[0] * sinograms).sum() == pytest.approx((stored[1] * images).sum().item(), rel=1e-4)
     with mock.patch.dict(projecting.MAX_STORED, cpu=0):
@@ -131,7 +131,7 @@ def test_every_stage_has_its_adjoint_and_its_derivative(sections):
 
 @pytest.mark.parametrize("geometry", ["parallel", "fan"])
 @pytest.mark.parametrize(
-    "step", [{"kind": "fbp", "filter": x} for x in ("ramp", "shepp-logan", "hann")] + [{"kind": "tv", "iterations": 5}], ids=str
+    "step", [{"kind": "fbp", "filter": x} for x in ("ramp", "shepp-logan", "hann")] + ["tv"], ids=str
 )
 def test_reconstructions_give_hounsfield_units(geometry, step):
     made = task(
@@ -140,7 +140,7 @@ def test_reconstructions_give_hounsfield_units(geometry, step):
         acquisition=CT | {"views": 80, "geometry": geometry, "photons": 1e8, "water": "20 cm"},
         processing=[step],
     )  # fmt: skip
-    image = made.sample(2).images[1]
+    image = made.draw(torch.tensor([1]), Stream(0))[0]
     assert image[11:18, 21:28].mean() == pytest.approx(260, abs=1.5)
     assert image[28:38, 6:16].mean() == pytest.approx(-40, abs=1)
 

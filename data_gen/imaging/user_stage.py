@@ -41,7 +41,7 @@ class FunctionStep(UserFunction, Step):
                 return UserStage(self, feed, layout)
             except InputError as error:
                 errors.append(error)
-        raise next((each for each in errors if not each.__cause__), errors[0])
+        raise min(errors, key=lambda error: error.__cause__ is not None)  # ours say more
 
 
 class AcquisitionFunction(FunctionStep, Acquisition):

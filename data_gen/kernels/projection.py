@@ -46,39 +46,29 @@ def _share(found: np.ndarray, column: int, at: int) -> float:
 
 
 @inlined
-def _carry(
-    scan: Scan, view: int, row: int, found: np.ndarray, pixels: np.ndarray, rays: np.ndarray,
-    forward: bool,
-) -> None:  # fmt: skip
+def _carry(found: np.ndarray, pixels: np.ndarray, rays: np.ndarray, adjoint: bool) -> None:
     """Add a row of pixels to one view's rays, or those rays to the pixels."""
-    _shadows(scan, view, row, found)
     for column in range(len(pixels)):
         for at in range(int(found[0, column]), int(found[1, column]) + 1):
             share = pixels.dtype.type(_share(found, column, at))
-            if forward:
-                for n in range(pixels.shape[1]):
-                    rays[at, n] += share * pixels[column, n]
-            else:
+            if adjoint:
                 for n in range(pixels.shape[1]):
                     pixels[column, n] += share * rays[at, n]
+            else:
+                for n in range(pixels.shape[1]):
+                    rays[at, n] += share * pixels[column, n]
 
 
 @parallel
-def project(scan: Scan, images: np.ndarray, sinograms: np.ndarray) -> None:
-    """Add images [rows, columns, N] to sinograms [views, bins, N]."""
-    for view in numba.prange(len(sinograms)):
+def project(scan: Scan, images: np.ndarray, sinograms: np.ndarray, adjoint: bool) -> None:
+    """Add images [rows, columns, N] to sinograms [views, bins, N], or the other way."""
+    written, read = (len(images), len(sinograms)) if adjoint else (len(sinograms), len(images))
+    for own in numba.prange(written):
         found = np.empty((3, images.shape[1]))
-        for row in range(len(images)):
-            _carry(scan, view, row, found, images[row], sinograms[view], True)
-
-
-@parallel
-def back_project(scan: Scan, sinograms: np.ndarray, images: np.ndarray) -> None:
-    """The adjoint of `project`."""
-    for row in numba.prange(len(images)):
-        found = np.empty((3, images.shape[1]))
-        for view in range(len(sinograms)):
-            _carry(scan, view, row, found, images[row], sinograms[view], False)
+        for other in range(read):
+            row, view = (np.intp(own), other) if adjoint else (other, np.intp(own))
+            _shadows(scan, view, row, found)
+            _carry(found, images[row], sinograms[view], adjoint)
 
 
 @cached

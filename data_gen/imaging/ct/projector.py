@@ -86,8 +86,8 @@ class Projector:
 
     def _by_kernel(self, given: Tensor, shape: Size, adjoint: bool) -> Tensor:
         sums = torch.zeros(*shape, given.shape[-1], dtype=given.dtype)
-        kernel = projection.back_project if adjoint else projection.project
-        kernel(self.scan(), given.cpu().numpy(), sums.numpy())
+        images, sinograms = (sums, given.cpu()) if adjoint else (given.cpu(), sums)
+        projection.project(self.scan(), images.numpy(), sinograms.numpy(), adjoint)
         return sums.to(given.device)
 
 
