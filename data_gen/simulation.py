@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import json
 from collections.abc import Callable
 from typing import Any, final
 
@@ -68,7 +69,7 @@ class SimulatedTask(Task):
         """Each stage is made from a few of the images that it will be given, which finds any fault
         in a user's file or function before the work starts."""
         settings, probe = self.settings, Stream("probe", device=self.device)
-        count = self._probes if settings.acquisition or settings.processing else 2
+        count = self._probes if settings.acquisition or settings.steps() else 2
         images = self.background.sample(self.grid, count, probe)
         images[1::2] += self._shifts().sum(0).float()
         stages: list[Any] = [self.grid.blur]
@@ -86,8 +87,8 @@ class SimulatedTask(Task):
         self.nearly_gaussian_noise = self.noise.kind != "none" and bool(
             self.noise.gaussian or (self.noise.counts_photons and settings.acquisition and steady)
         )
-        images = self.noise.measure(data, probe) if settings.processing else data
-        for step in settings.processing:
+        images = self.noise.measure(data, probe) if settings.steps() else data
+        for step in settings.steps():
             images = add(step, images)
         self.chain, self.size = Chain(stages), tuple(images.shape[1:])
 
@@ -222,11 +223,17 @@ class SimulatedTask(Task):
             >>> {name: x.size for name, x in data_gen.load_task("ct-fbp").stages().items()}
             {'data': (90, 92), 'fbp': (64, 64)}
         """
-        steps = self.settings.processing
-        return {
-            name: self._with(self.settings.model_copy(update={"processing": steps[:count]}))
-            for count, name in enumerate(self.settings.stage_names())
-        }
+        return {name: self.until(name) for name in self.settings.stage_names()}
+
+    def until(self, stage: str) -> "SimulatedTask":
+        return self._with(self.settings.model_copy(update={"stage": stage}))
+
+    def lineage(self) -> tuple[tuple[str, str], ...]:
+        """Each stage's name and settings. One task's is the start of another's that goes further."""
+        data = self._described()
+        del data["processing"], data["stage"]
+        steps = [data, *(step.model_dump() for step in self.settings.steps())]
+        return tuple(zip(self.settings.stage_names(), map(_told_apart, steps), strict=False))
 
     def back_projected(self) -> "SimulatedTask":
         """If its images are raw data, this task with a back-projection as its last stage."""
@@ -248,7 +255,7 @@ class SimulatedTask(Task):
     def identity(self) -> Identity:
         values = self._described()
         signals = values.pop("signal"), values.pop("locations")
-        return Identity(repr([values, [id(x) for x in self._functions() if not isinstance(x, str)]]), repr(signals))
+        return Identity(_told_apart(values), repr(signals))
 
     def task_file(self) -> dict[str, Any]:
         unnamed = any(not isinstance(function, str) for function in self._functions())
@@ -316,6 +323,11 @@ class SimulatedTask(Task):
         if key not in self._kept or _is_learnable(self.settings.imaging):
             self._kept[key] = compute()
         return self._kept[key]
+
+
+def _told_apart(values: Any) -> str:
+    """Settings as text, in which two modules differ even if they print alike."""
+    return json.dumps(values, default=lambda thing: f"{thing!r} at {id(thing)}")
 
 
 def _is_learnable(value: Any) -> bool:

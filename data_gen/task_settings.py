@@ -30,6 +30,7 @@ class TaskSettings(Settings):
         background, signal, acquisition, noise: Each a `kind` with its settings, an instance, or a function.
         locations: The [row, column] of each place where the signal may be.
         processing: The steps that follow the noise, in order, each given in the same ways.
+        stage: Where to stop: at "data", or after the step of that name. By default, at the end.
 
     Example:
         >>> data_gen.load_task("lumpy").settings.noise
@@ -45,6 +46,7 @@ class TaskSettings(Settings):
     acquisition: Annotated[Acquisition, *section(Acquisition)] | None = None
     noise: Annotated[Noise, *section(Noise)]
     processing: tuple[Annotated[ProcessingStep, *section(ProcessingStep)], ...] = ()
+    stage: str | None = None
 
     @model_validator(mode="wrap")
     @classmethod
@@ -72,12 +74,18 @@ class TaskSettings(Settings):
         earlier = [titles[:n].count(title) for n, title in enumerate(titles)]
         return [f"{x} {n + 1}" if n else x for x, n in zip(titles, earlier, strict=True)]
 
+    def steps(self) -> tuple[ProcessingStep, ...]:
+        """The processing, as far as the stage."""
+        return self.processing[: self.stage_names().index(self.stage) if self.stage else None]
+
     @model_validator(mode="after")
     def _check_geometry(self) -> "TaskSettings":
         if self.size[0] * self.size[1] * len(self.locations) > MAX_SIGNAL_PIXELS:
             raise ValueError(f"size: pixels times locations may not exceed {MAX_SIGNAL_PIXELS:,}")
         if max(self.size) > LONGEST_SIDE or len(self.locations) > MAX_LOCATIONS:
             raise ValueError(f"size may not exceed {LONGEST_SIDE}, nor locations {MAX_LOCATIONS}")
+        if self.stage not in (None, *self.stage_names()):
+            raise ValueError(f"stage: must be one of {', '.join(self.stage_names())}")
         if not self.locations:
             raise ValueError("locations: give at least one [row, column]")
         for number, at in enumerate(self.locations, 1):

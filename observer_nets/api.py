@@ -12,7 +12,7 @@ import torch
 from data_gen import Task, load_task
 from data_gen.errors import InputError, require
 from data_gen.io.reading import ImageSettings
-from data_gen.io.study import Condition, Study
+from data_gen.io.study import Condition, Study, stage_conditions
 from data_gen.plugins import name_of
 from data_gen.settings import Overrides, assignments
 from data_gen.task_file import task_values
@@ -30,7 +30,7 @@ from observer_nets.training.context import Context, Method
 from observer_nets.training.defaults import prepare
 from observer_nets.training.fitting import Fitter
 from observer_nets.training.logger import Logger
-from observer_nets.training.registry import check, choose, method_of
+from observer_nets.training.registry import choose, method_of, usable
 
 PATH = str | os.PathLike
 
@@ -128,6 +128,7 @@ def assess(
     preset: str = "default",
     overrides: Overrides = (),
     seed: int = 0,
+    stages: bool = False,
     name: str | None = None,
     progress: bool = True,
     **options: Any,
@@ -139,6 +140,7 @@ def assess(
         observers: A list of names, or a dict of names, Methods and ready observers. By default the
             HO, J-CQO and CNN; for your own images, all that their number supports.
         preset, overrides, seed: As for `fit`.
+        stages: Whether to assess a simulated task's data, and then each step of its processing.
         name, progress: As for `evaluate`.
         options: The images of `fit`, in place of a task, and the options of `evaluate`. With
             {system} or {dose} in paths, several regions or `roi="auto"`, they make a study.
@@ -154,11 +156,14 @@ def assess(
     task = _task_of(task, options)
     settings = EvaluationSettings().updated(options)
     made = isinstance(task, Task) or callable(task)
-    study = Study({} if made else task_values(task, overrides), by_headers=True)
+    study = Study({} if made else task_values(task, overrides), True, stages and not made)
+    if stages and made:
+        study.conditions = stage_conditions(getattr(task, "settings", None))
 
     def measured(condition: Condition) -> System:
-        changed = [*assignments(overrides), *condition.overrides]
-        own, fitted = _fit(task, observers, preset, changed, seed, settings.device, bar)
+        changed = [*assignments(overrides), *(() if made else condition.overrides)]
+        own = task.until(condition.settings["stage"]) if stages and made else task
+        own, fitted = _fit(own, observers, preset, changed, seed, settings.device, bar)
         system = _test(name, fitted, own.to(torch.device("cpu")), settings, bar)
         place = condition.settings if condition.name or study.found else None
         return dataclasses.replace(
@@ -211,6 +216,7 @@ def train(
     overrides: Overrides = (),
     seed: int = 0,
     device: str = "auto",
+    stages: bool = False,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Path:
@@ -221,6 +227,7 @@ def train(
         observers: Their names; by default, as for `assess`.
         out: The folder; by default, one in runs/.
         preset, overrides, seed, device, progress: As for `fit`.
+        stages: As for `assess`.
         overwrite: Whether to replace another run in that folder.
 
     Example:
@@ -230,7 +237,7 @@ def train(
     require(isinstance(seed, Integral), "seed", "a whole number", seed)
     require(out is None or isinstance(out, PATH), "out", "a path", out)
     with Progress(progress) as bar, fast_cpu():
-        planned = plan(task, _listed(observers), preset, overrides, int(seed), device)
+        planned = plan(task, _listed(observers), preset, overrides, int(seed), device, stages=stages)
         planned.run(folder := Path(out or planned.default_folder()), overwrite, bar)
     return folder
 
@@ -270,7 +277,8 @@ def _fit(
     entries = _by_name(observers)
     methods = {key: method_of(x) if isinstance(x, str) else x for key, x in entries.items()}
     methods = {key: x for key, x in methods.items() if isinstance(x, Method)}
-    check(methods.values(), made, settings)
+    unfit = methods.keys() - usable(methods, made, settings).keys()
+    entries, methods = ({k: x[k] for k in x if k not in unfit} for x in (entries, methods))
     fitter = Fitter(Context(made, settings, seed, Logger(bar)), notes)
     return made, entries | {key: fitter.fit(key, method) for key, method in methods.items()}
 

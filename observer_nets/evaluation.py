@@ -26,6 +26,7 @@ from observer_nets.analysis.system import ObserverRatings, System
 from observer_nets.devices import blaming_memory_on, choose_device, require_memory
 from observer_nets.observers.base import HeldOut, Observer
 from observer_nets.observers.hotelling import HotellingObserver
+from observer_nets.observers.ideal import DataBound
 from observer_nets.observers.ideal.lumpy import AGREEMENT, LumpyIdealObserver
 from observer_nets.observers.linear import LinearObserver
 from observer_nets.observers.scoring import Scorer, score
@@ -71,7 +72,7 @@ def measure(
     if task and to_score:
         count = len(task.truth) if isinstance(task, Dataset) else len(cases.labels)
         with blaming_memory_on("`cases=`"):
-            columns = score(task, to_score, count, seed, progress, checkpoint)
+            columns = _columns(task, to_score, count, seed, progress, checkpoint)
         if cases.rows is not None:
             columns = {key: values[cases.rows] for key, values in columns.items()}
 
@@ -92,6 +93,8 @@ def measure(
         )  # fmt: skip
 
     notes = list(cases.notes)
+    if isinstance(task, SimulatedTask):
+        facts["stage"] = task.settings.stage
     if cases.rows is None:
         facts["test_seed"] = seed
     elif settings.cases is not None or settings.test_seed is not None:
@@ -107,6 +110,21 @@ def measure(
         noise=cases.noise, scale_errors=_scale_errors(observers, task),
         pictures={key: functools.partial(tiled, stack) for key, stack in stacks.items()},
     )  # fmt: skip
+
+
+def _columns(
+    task: Task, observers: Mapping[str, Scorer], count: int, seed: int, progress: Progress | None,
+    checkpoint: Path | None,
+) -> dict[str, np.ndarray]:  # fmt: skip
+    """An ideal observer of the data is given those of the same cases."""
+    bounds = {key: x.ideal for key, x in observers.items() if isinstance(x, DataBound)}
+    others = {key: x for key, x in observers.items() if key not in bounds}
+    columns = dict(score(task, others, count, seed, progress, checkpoint)) if others else {}
+    if bounds:
+        require(isinstance(task, SimulatedTask), "task", "a simulated one, for `ideal`", task)
+        own = checkpoint and checkpoint.with_name(f"{checkpoint.name}-data")
+        columns |= score(task.until("data"), bounds, count, seed, progress, own)  # type: ignore[attr-defined]
+    return columns
 
 
 def rate(
@@ -150,13 +168,11 @@ def _scale_errors(
     An observer with no template of its own is taken to look where the HO does."""
     if not (isinstance(task, SimulatedTask) and isinstance(task.noise, EstimatedNoise)):
         return {}
-    statistics = ClassStatistics.of(
-        SimulatedTask(task.settings.model_copy(update={"processing": ()}))
-    )
+    statistics = ClassStatistics.of(task.until("data"))
     usual = statistics.hotelling()[0] if statistics.signals.any() else statistics.footprints
     errors = {}
     for name, (observer, *_) in observers.items():
-        own = isinstance(observer, LinearObserver) and not task.settings.processing
+        own = isinstance(observer, LinearObserver) and task.is_direct
         template = (cast(LinearObserver, observer).templates if own else usual)[:1].cpu().double()
         variance = (template * (statistics.absent @ template)).sum().item()
         if variance and (error := task.noise.scale_error(template[0], variance)):
@@ -203,7 +219,9 @@ def _held_out(name: str, observer: Scorer, task: Task | None) -> HeldOut | None:
 def _placed(observer: Scorer, settings: EvaluationSettings) -> Scorer:
     """One of our observers on the chosen device. The caller's own object is left as it is."""
     device = choose_device(settings.device)
-    if isinstance(observer, LumpyIdealObserver):
+    if isinstance(observer, DataBound):
+        observer = DataBound(observer.size, cast(Observer, _placed(observer.ideal, settings)))
+    elif isinstance(observer, LumpyIdealObserver):
         observer = copy.copy(observer)
         observer.rounds = settings.mcmc_rounds or observer.rounds
     elif isinstance(observer, Observer) and observer.mean.device != device:

@@ -5,6 +5,7 @@ Every choice here is made by value and then by name, so that the order of the in
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ import numpy as np
 from observer_nets import roc
 from observer_nets.analysis.design import INSERT, SYSTEM, Design
 from observer_nets.analysis.dose_claim import dose_sentences
-from observer_nets.analysis.findings import TITLES, Findings, Interval
+from observer_nets.analysis.findings import TITLES, Findings, Interval, RunResult
+from observer_nets.analysis.stages import MAX_LAST_GAIN, stage_sentences, under_training
 from observer_nets.analysis.system import System
 
 NEAREST_TO_IDEAL = ("ideal", "cnn", "score-io", "jcqo", "ho", "cho-lg", "cho-dog", "cho-gabor")
@@ -54,7 +56,9 @@ class Verdict(NamedTuple):
 def conclusion(
     findings: Findings, systems: Sequence[System], estimates: Estimates, compare: Compare
 ) -> str:
-    ranking = Ranking(findings, estimates, compare)
+    ranking = Ranking(replace(findings, runs=_judged(findings.runs)), estimates, compare)
+    stages = findings.stages or []
+    one_chain = len({len(x.chain) for x in systems}) == len({x.run for x in stages}) == len(systems)
     at_chance = _at_chance(systems, estimates, findings.settings.level)
     if len(estimates) == 1:
         ((system, observer),), area = estimates, ranking.area
@@ -68,6 +72,8 @@ def conclusion(
             f"is {ranking.interval(estimates[best]['auc'], len(estimates))}, by {observer} on "
             f"{system}. {ranking.level_note(len(estimates))}"
         )
+    elif stages and (one_chain or "stage" in ranking.design.keys):
+        finding = " ".join(stage_sentences(stages, findings.settings.level))
     else:
         judge, design = first_judge(findings), ranking.design
         claims = [*dose_sentences(findings, design, judge)] if judge else []
@@ -75,15 +81,25 @@ def conclusion(
         answered = design.dose == "dose" and claims and "no figure" not in claims[0]
         ranked = [] if answered else [ranking.sentences()]
         finding = " ".join(claims + ranked if len(findings.dose_saving or ()) else ranked + claims)
+        finding = " ".join([*under_training(stages), finding])
     return " ".join([finding, *_cautions(findings)])
 
 
 def first_judge(findings: Findings) -> str | None:
     """The observer nearest to the ideal one among those that rated every system. The cases have
     no say in that choice."""
-    shared = set.intersection(*(set(run.observers) for run in findings.runs))
+    shared = set.intersection(*(set(run.observers) for run in _judged(findings.runs)))
     order = [*NEAREST_TO_IDEAL, "npwe", "npw", *sorted(shared)]
     return next((name for name in order if name in shared), None)
+
+
+def _judged(runs: list[RunResult]) -> list[RunResult]:
+    """An ideal observer that reads the data cannot judge processing, if any other can."""
+    bound = any(each.on_data for run in runs for each in run.observers.values())
+    others = [{k: x for k, x in run.observers.items() if k != "ideal"} for run in runs]
+    if not (bound and runs[1:] and all(others)):
+        return runs
+    return [replace(run, observers=own) for run, own in zip(runs, others, strict=True)]
 
 
 class Ranking:
@@ -236,8 +252,12 @@ def _cautions(findings: Findings) -> Iterator[str]:
     results = [(run.name, each) for run in findings.runs for each in run.observers.values()]
     if names := {name for name, x in results if x.convergence and not x.convergence.converged}:
         yield f"The ideal observer's chains have not converged on {_listed(names)}."
-    if names := {name for name, x in results if x.under_trained}:
+    if names := {name for name, x in results if x.beaten_by}:
         yield f"The CNN is under-trained on {_listed(names)}, so the ideal observer may differ."
+    if any(x.on_data for _, x in results):
+        yield "The ideal observer reads the data before any processing, and bounds all that follows."
+    if names := {name for name, x in results if (x.last_gain or 0) > MAX_LAST_GAIN}:
+        yield f"The HO has not converged on {_listed(names)}, and would gain from more ho.samples."
     if left := [note for note in findings.notes or () if "left out" in note.lower()]:
         yield left[0] + f" So {'are' if left[2:] else 'is'} {len(left) - 1} more." * bool(left[1:])
 

@@ -21,7 +21,7 @@ TITLES = {
     "partial_auc": "partial AUC",
     "sensitivity": "sensitivity",
 }
-OF_A_STUDY = ("notes", "dose_curves", "dose_saving", "dose_saving_by_insert")
+OF_A_STUDY = ("notes", "dose_curves", "dose_saving", "dose_saving_by_insert", "stages")
 THRESHOLD = 2.0  # the d′ of a contrast-detail curve, which is an AUC of 0.92
 MAX_DISAGREEING = 0.02  # the share of images, for chains to count as converged
 
@@ -162,6 +162,8 @@ class ObserverResult(Figures):
     snr_ci: list[tuple[float, float]] | None = None
     scale_error: float | None = None  # the standard error of ln d′ that all cases share
     widths: list[float] | None = None
+    last_gain: float | None = None  # the share of its SNR that the second half of its samples gave
+    on_data: bool | None = None  # whether it read the data before the processing
     no_figures_at_fpf: str | None = None
     no_exact_interval: str | None = None
     signal_mismatch: bool | None = None
@@ -256,8 +258,26 @@ class DoseSaving:
 
 
 @dataclass(kw_only=True)
+class StageResult:
+    """One observer at one stage: against `reference` at the `first` run of its chain, and against
+    itself `before` the step."""
+
+    run: str
+    stage: str
+    observer: str
+    first: str
+    reference: str
+    efficiency: Interval | None
+    figure: str
+    before: str | None = None
+    change: Interval | None = None  # its level holds for all the changes together
+    effect: str | None = None
+
+
+@dataclass(kw_only=True)
 class RunResult:
     name: str
+    stage: str | None = None
     settings: dict[str, Any] | None = None  # that tell it from the others of a study
     region: Region | None = None
     signal: Signal | None = None
@@ -289,6 +309,7 @@ class Findings:
     settings: EvaluationSettings = field(repr=False)
     conclusion: str = ""
     notes: list[str] | None = None  # on the study as a whole
+    stages: list[StageResult] | None = None
     dose_curves: list[DoseCurve] | None = None
     dose_saving: list[DoseSaving] | None = None  # over all inserts, with each pair in both orders
     dose_saving_by_insert: list[DoseSaving] | None = None

@@ -52,7 +52,7 @@ def add_ideal_gaps(
             "cross_entropy": (entropies[name], entropies[IDEAL]),
         }
         results[name].to_ideal = IdealGap(
-            efficiency=_efficiency(mine["auc"], best["auc"], settings),
+            efficiency=efficiency(mine["auc"], best["auc"], settings),
             **{key: Interval.of(roc.paired_difference(*x), settings) for key, x in pairs.items()},
         )
 
@@ -74,7 +74,7 @@ def _posteriors(
     )
 
 
-def _efficiency(
+def efficiency(
     own: roc.Estimate, best: roc.Estimate, settings: EvaluationSettings
 ) -> Interval | None:
     """None where the ratio of detectabilities is not determined."""

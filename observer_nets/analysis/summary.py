@@ -32,10 +32,11 @@ from observer_nets.analysis.findings import (
 from observer_nets.analysis.fourier_route import add_fourier
 from observer_nets.analysis.ideal_gap import IDEAL, add_ideal_gaps
 from observer_nets.analysis.settings import EvaluationSettings
+from observer_nets.analysis.stages import stage_results
 from observer_nets.analysis.system import ObserverRatings, System
 from observer_nets.roc.figures import FEWEST_ABOVE, independent_cases
 
-FROM_TRAINING = ("j", "predicted_auc", "snr", "widths", "no_exact_interval", "signal_mismatch")
+FROM_TRAINING = ("j", "predicted_auc", "snr", "widths", "last_gain", "no_exact_interval", "signal_mismatch")
 SMALLEST_STEP = 0.1  # in ln d′. Over less, a slope would rest on very few cases
 FigureOf = Callable[[roc.Ratings], roc.Estimate]
 
@@ -67,6 +68,8 @@ def summarise(systems: Sequence[System], settings: EvaluationSettings) -> Findin
         findings.dose_curves, savings = dose_findings(design, d_primes, settings.level)
         findings.dose_saving = [x for x in savings if not x.insert]
         findings.dose_saving_by_insert = [x for x in savings if x.insert] or None
+    by_name = {run.name: run for run in runs}
+    findings.stages = stage_results(systems, by_name, estimates, pairs.differences, settings) or None
     findings.conclusion = conclusion(findings, systems, estimates, pairs.differences)
     return findings
 
@@ -172,6 +175,7 @@ def _observer(
         repeats=repeats,
         proper_binormal=_fit(first) if settings.fit else None,
         convergence=rated.convergence,
+        on_data=rated.on_data or None,
         **fields,
         **{key: record[key] for key in FROM_TRAINING if key in record},
     )

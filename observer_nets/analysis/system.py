@@ -23,6 +23,7 @@ class ObserverRatings:
     training: list[Mapping[str, Any]] = field(default_factory=list)
     convergence: Convergence | None = None
     linear: bool = False  # whether its scores are linear in the image
+    on_data: bool = False  # whether it read the data before the processing
 
     def __post_init__(self) -> None:
         first, *others = self.ratings
@@ -46,6 +47,7 @@ class System:
     truth: Mapping[str, np.ndarray] = field(default_factory=dict)  # of each case, beside its label
     swept: Swept | None = None
     place: Mapping[str, Any] | None = None  # the settings that tell it from the others of a study
+    chain: tuple[tuple[str, str], ...] = ()  # each stage's name and settings, if it is simulated
     study_notes: Sequence[str] = ()
     measures: Mapping[str, np.ndarray] = field(default_factory=dict)  # of its region and signal
     noise: Hashable = None  # equal for simulations that drew the same random numbers
@@ -56,6 +58,12 @@ class System:
     commands: list[str] = field(default_factory=list)
     regions: Callable[[], bytes] | None = None  # draws them on the whole image, as a PNG
     pictures: Mapping[str, Callable[[], np.ndarray]] = field(default_factory=dict)  # drawn if used
+
+    def follows(self, other: "System") -> bool:
+        """Whether its images are the other's, processed further."""
+        further = 0 < len(other.chain) < len(self.chain)
+        alike = {x.layout for x in self.observers.values()} == {x.layout for x in other.observers.values()}
+        return further and alike and self.chain[: len(other.chain)] == other.chain
 
     def within(self, source: str) -> "System":
         """As one of a source that is compared with others, whose name is then its system's."""

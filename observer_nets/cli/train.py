@@ -84,6 +84,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("several runs").add_argument
     add("--sweep", action="append", metavar="KEY=A,B,…", help="each value of a setting; repeatable")
+    add("--stages", action="store_true", help="a run for the data, and one after each step")
     add("--repeats", type=int, default=1, metavar="N", help="train N times, from --seed upward")
     add("--part", type=part, metavar="I/N", help="train only the I-th of N shares of those runs")
 
@@ -136,7 +137,7 @@ def train(options: argparse.Namespace, by_headers: bool = False) -> Path | None:
         planned = plan(
             options.task or images, options.observers, options.preset, options.overrides,
             options.seed, options.device, options.sweep or (), options.repeats, options.part,
-            by_headers,
+            by_headers, options.stages,
         )  # fmt: skip
         folder = options.out or planned.default_folder()
         with Progress(visible=True) as progress:

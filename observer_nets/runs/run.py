@@ -121,6 +121,8 @@ class Run:
         observer.name, observer.record = name, self.record.observers[name]
         observer.title = getattr(OBSERVERS.get(name), "title", "") or name
         observer.fitted_on = self._identity
+        if observer.record.get("back_projected") and self.task:
+            observer.read_data_of(self.task)
         observer.held_out = self._held_out(name) if "images" in self.settings() else None
         return observer.eval().requires_grad_(False)
 

@@ -91,16 +91,19 @@ def plan(
     repeats: int = 1,
     part: tuple[int, int] | None = None,
     by_headers: bool = False,
+    stages: bool = False,
 ) -> "Plan | SweepPlan":
     """One run, or all those of a study. Each of `sweeps` is KEY=A,B,…, and they make a grid."""
     made = isinstance(task, Task) or callable(task)
-    study = Study(values := {} if made else task_values(task, overrides), by_headers)
+    task = task.task_file() | dict(task.training) if stages and isinstance(task, Task) else task
+    values = {} if made and not stages else task_values(task, overrides)
+    study = Study(values, by_headers, stages)
 
     def make(condition: Condition, repeat: int = 0) -> Plan:
         picture = study.picture
         return Plan(task, observers, preset, overrides, seed + repeat, device, condition, picture)
 
-    if len(study.conditions) == repeats == 1 and not (sweeps or study.found):
+    if len(study.conditions) == repeats == 1 and not (sweeps or study.found or stages):
         if part:
             raise InputError("--part needs --sweep, --repeats or several --roi")
         return make(study.conditions[0])
@@ -133,7 +136,7 @@ class SweepPlan:
         made = study.each(lambda x: [self._kept(make_plan(x, n)) for n in range(repeats)], grid)
         self._plans: dict[str, Plan] = {}
         key, points = keys[0] if len(keys) == 1 else None, []
-        if len(study.conditions) > 1 and not study.found:
+        if len(study.conditions) > 1 and not (study.found or study.conditions[0].settings):
             key = None if keys else REGION
         for name, settings, overrides in (x for x in grid if x.name in made):
             if any(made[name][0].values == other.values for other in self._plans.values()):
@@ -152,6 +155,7 @@ class SweepPlan:
         self._name = folder_name(
             *first.name_parts,
             *(f"sweep-{sweep.replace(',', '+')}" for sweep in sweeps),
+            "stages" if "stage" in study.conditions[0].settings else "",
             f"repeats{repeats}" if repeats > 1 else "",
         )
 

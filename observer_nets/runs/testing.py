@@ -124,7 +124,7 @@ def _add_ideal(points: Sequence[tuple[Run, dict[str, list[Observer]]]]) -> None:
         ideals = [run.observer("ideal") for run, _ in points]
     except InputError:  # a user's images, or a task with no exact method
         return
-    if not any(isinstance(ideal, LumpyIdealObserver) for ideal in ideals):
+    if not any(isinstance(x, LumpyIdealObserver) for ideal in ideals for x in ideal.modules()):
         for (_, observers), ideal in zip(points, ideals, strict=True):
             observers.setdefault("ideal", [ideal])
 

@@ -88,6 +88,10 @@ class Method:
     def check(self, task: Task, settings: TrainingSettings) -> None:
         """Raise an InputError now if fitting would fail later."""
 
+    def suits(self, task: Task) -> bool:
+        """Whether a task is of a kind that it can be fitted to at all."""
+        return True
+
     def lacks(self, dataset: Dataset, settings: TrainingSettings) -> str | None:
         """Why it is not fitted to a dataset by default, if it is not."""
         count, need = np.bincount(dataset.truth).min(), self.min_images or 0

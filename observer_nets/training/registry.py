@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -30,84 +30,22 @@ class Ideal(Method):
     def fit(self, context: Context) -> Observer:
         return ideal_observer(context.task.to(torch.device("cpu")))
 
-    def check(self, task: Task, settings: TrainingSettings) -> None:
-        self.fit(Context(task, settings))
-
-
-class Hotelling(Method):
-    title, default, min_images, uses_memory = "Scanning HO", True, 100, "ho.samples or size"
-
-    def check(self, task: Task, settings: TrainingSettings) -> None:
-        if settings.ho.statistics == "samples":
-            require_memory(
-                "ho.samples", (settings.ho.samples or 0) * math.prod(task.size), task.device
-            )
-
-    def fit(self, context: Context) -> Observer:
-        observer = HotellingObserver.fit(context.moments.statistics)
-        context.logger.picture("ho/templates", grey(observer.templates))
-        observer.record = context.moments.record
-        if context.moments.source == "exact":  # from samples, the claimed SNR can be far too high
-            context.logger.note(f"ho: SNR {span(observer.snr)}")
-            observer.record["snr"] = observer.snr.tolist()
-        return observer
-
-
-OBSERVERS: dict[str, Method] = {
-    "ideal": Ideal(),
-    "cho-lg": LaguerreGaussCho(),
-    "cho-dog": DogCho(),
-    "cho-gabor": GaborCho(),
-    "npw": Npw(),
-    "npwe": Npwe(),
-    "ho": Hotelling(),
-    "eigen-cqo": EigenCqo(),
-    "jcqo": Jcqo(),
-    "score-io": ScoreIo(),
-    "cnn": Cnn(),
-}
-BUILT_IN = frozenset(OBSERVERS)
-
-
-def register(name: str, method: Method) -> None:
-    """Add an observer of your own, for `fit`, `assess` and the commands' --observers.
-
-    Args:
-        name: Lower-case letters, digits and hyphens.
-        method: An instance of a subclass of Method, or of LinearMethod.
-
-    Example:
-        >>> class Squared(on.LinearMethod):
-        ...     def channels(self, site):
-        ...         return site.signal[None] ** 2
-        >>> on.register("squared", Squared())
-        >>> on.fit("squared", "ct").templates.shape
-        torch.Size([1, 64, 64])
-    """
-    allowed = re.match(NAME, str(name)) and name not in BUILT_IN
-    require(allowed, "name", "a new name of lower-case letters, digits and hyphens", name)
-    require(isinstance(method, Method), "method", "an instance of a subclass of Method", method)
-    OBSERVERS[name] = method
-
-
-def method_of(name: Any) -> Method:
-    if str(name).lower() not in OBSERVERS:
-        raise InputError(
-            f"there is no observer {name!r}: choose from {', '.join(OBSERVERS)}, or register your "
-            "own in a file that you import or give to --plugin"
-        )
-    return OBSERVERS[name.lower()]
-
-
-def check(methods: Iterable[Method], task: Task, settings: TrainingSettings) -> None:
-    """Refuse now what would fail, or mislead, later."""
-    for method in methods:
+    def usable(methods: Mapping[str, Method], task: Task, settings: TrainingSettings) -> dict[str, Method]:
+    """Refuse now what would fail, or mislead, later. A later stage of a chain merely goes without
+    an observer that its processing rules out, if there are others."""
+    kept, stage = dict(methods), getattr(getattr(task, "settings", None), "stage", None)
+    for name, method in methods.items():
         if method.confounded(task):
             raise InputError(
                 f"the classes differ in their noise far from the signal, which the {method.title} "
                 "would take for signal. Use a linear observer, or add `whole_image=` if it is one"
             )
-        method.check(task.back_projected() if method.spatial else task, settings)
+        viewed = task.back_projected() if method.spatial else task
+        if stage not in (None, "data") and len(kept) > 1 and not method.suits(viewed):
+            del kept[name]
+        else:
+            method.check(viewed, settings)
+    return kept
 
 
 def choose(
@@ -126,6 +64,6 @@ def choose(
             notes.append(f"Left out unless named among the observers: {reasons}.")
     else:
         chosen = [method for method in OBSERVERS.values() if method.default]
-    check(chosen, task, settings)
     order = sorted(OBSERVERS, key=lambda name: not (task.finite or OBSERVERS[name].needs_training))
-    return {name: OBSERVERS[name] for name in order if OBSERVERS[name] in chosen}, notes
+    methods = {name: OBSERVERS[name] for name in order if OBSERVERS[name] in chosen}
+    return usable(methods, task, settings), notes

@@ -28,8 +28,8 @@ def ideal_observer(task: Task) -> Observer:
         >>> ideal_observer(task)(task.sample(2).images).shape
         torch.Size([2, 9])
     """
-    if isinstance(task, SimulatedTask) and task.settings.processing:
-        return DataBound(task, ideal_observer(task.stages()["data"])).eval()
+    if isinstance(task, SimulatedTask) and task.chain.processing:
+        return DataBound(task.size, ideal_observer(task.until("data"))).eval()
     if task.gaussian:
         return GaussianIdealObserver(task).eval()
     if isinstance(task, SimulatedTask) and task.noise.kind != "function":

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from data_gen import Cases, SimulatedTask, Task
 from observer_nets.observers.band import CELL
-from observer_nets.observers.score import TRUST_IMAGES, ScoreObserver, require_additive
+from observer_nets.observers.score import TRUST_IMAGES, ScoreObserver, is_additive, require_additive
 from observer_nets.training.cnn.band import check_band, covariances, find_band, image_cost
 from observer_nets.training.cnn.families import MUON_RATE_RATIO, muon_stage
 from observer_nets.training.cnn.loop import Objective, Trainer
@@ -19,6 +19,9 @@ from observer_nets.training.settings import TrainingSettings
 class ScoreIo(Method):
     title, any_signal, uses_memory = "Score IO", True, "score.batch, score.width or cnn.bank"
     spatial = True
+
+    def suits(self, task: Task) -> bool:
+        return is_additive(task)
 
     def check(self, task: Task, settings: TrainingSettings) -> None:
         require_additive(task)
