@@ -302,7 +302,7 @@ class MomentEstimator:
 
     @torch.no_grad()
     def _last_gain(self) -> float:
-        """The share of the SNR that the second half of the samples added. As much again may remain."""
+        """The share of the SNR that the second half of the samples added. As much may remain."""
         half = copy.copy(self)
         half.sample = functools.cache(lambda label, split: self.sample(label, split).first_half())
         half.signals = functools.cache(half._estimate_signals)

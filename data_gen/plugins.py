@@ -113,7 +113,9 @@ def seeded(stream: Stream) -> Iterator[None]:
 def as_tensor(result: Any) -> Any:
     """Anything that is no array is left as it is."""
     with contextlib.suppress(TypeError, ValueError):
-        return result if isinstance(result, Tensor) else torch.from_numpy(np.array(result, order="C"))
+        return (
+            result if isinstance(result, Tensor) else torch.from_numpy(np.array(result, order="C"))
+        )
     return result
 
 
@@ -128,7 +130,11 @@ def checked_images(
             f"{title} must return an array of {numbers} numbers: {reprlib.repr(result)}"
         )
     images = as_real(without_channel(result)).to(torch.float32, copy=True).contiguous()
-    if images.ndim < 2 or not images.numel() or images.shape != (count, *(size or images.shape[1:])):
+    if (
+        images.ndim < 2
+        or not images.numel()
+        or images.shape != (count, *(size or images.shape[1:]))
+    ):
         wanted = ", ".join(map(str, (count, *(size or "…"))))
         raise InputError(f"{title} must return the shape [{wanted}] (got {list(result.shape)})")
     if not images.isfinite().all():

@@ -83,7 +83,9 @@ class SimulatedTask(Task):
         self.chain = Chain(stages)
         check_counts(self, data)
         check_range(self, data)
-        steady = (data.std(0) < MAX_COUNT_SPREAD * data.mean(0)).all() and data.min() > MIN_NORMAL_COUNT
+        steady = (
+            data.std(0) < MAX_COUNT_SPREAD * data.mean(0)
+        ).all() and data.min() > MIN_NORMAL_COUNT
         self.nearly_gaussian_noise = self.noise.kind != "none" and bool(
             self.noise.gaussian or (self.noise.counts_photons and settings.acquisition and steady)
         )
@@ -229,7 +231,7 @@ class SimulatedTask(Task):
         return self._with(self.settings.model_copy(update={"stage": stage}))
 
     def lineage(self) -> tuple[tuple[str, str], ...]:
-        """Each stage's name and settings. One task's is the start of another's that goes further."""
+        """Each stage's name and settings. They are the first of any task that goes further."""
         data = self._described()
         del data["processing"], data["stage"]
         steps = [data, *(step.model_dump() for step in self.settings.steps())]
@@ -243,7 +245,9 @@ class SimulatedTask(Task):
         """This task on other backgrounds, such as a bank."""
         task = copy.copy(self)
         task.background = background
-        task._kept = {key: self._kept[key] for key in self._kept.keys() - {"moments", "back-projected"}}
+        task._kept = {
+            key: self._kept[key] for key in self._kept.keys() - {"moments", "back-projected"}
+        }
         return task
 
     def to(self, device: torch.device) -> "SimulatedTask":

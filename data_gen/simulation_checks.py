@@ -27,7 +27,9 @@ def check_counts(task: "SimulatedTask", data: Tensor) -> None:
     if task.chain.acquisition:
         what, lowest = "the acquisition's data", (data.min() + 1e-6 * data.max()).item()
     else:
-        present = ((s.background or background).lowest(grid) + s.lowest() for s in task.placed_signals)
+        present = (
+            (s.background or background).lowest(grid) + s.lowest() for s in task.placed_signals
+        )
         what, lowest = "background plus signal", min(background.lowest(grid), *present)
     if task.chain.stages[0].complex:
         raise InputError(f"noise.kind: {task.noise.kind} noise cannot be added to complex data")

@@ -27,7 +27,8 @@ class TaskSettings(Settings):
         size: Rows and columns, or one number for both.
         pixel_mm: A pixel's side. With it, any length may be written "4 mm".
         imaging: The blur's `height` and `width`.
-        background, signal, acquisition, noise: Each a `kind` with its settings, an instance, or a function.
+        background, signal, acquisition, noise: Each a `kind` with its settings, an instance, or a
+            function.
         locations: The [row, column] of each place where the signal may be.
         processing: The steps that follow the noise, in order, each given in the same ways.
         stage: Where to stop: at "data", or after the step of that name. By default, at the end.

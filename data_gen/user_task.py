@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from data_gen.covariance import Moments
 from data_gen.errors import InputError
 from data_gen.plugins import call_user, checked_images, name_of, seeded
 from data_gen.streams import Stream
-from data_gen.covariance import Moments
 from data_gen.task import Cases, CaseSet, Split, Task, block_size
 
 PROBE_IMAGES = 512

@@ -12,10 +12,10 @@ import torch
 from data_gen import Task, load_task
 from data_gen.errors import InputError, require
 from data_gen.io.reading import ImageSettings
-from data_gen.io.study import Condition, Study, stage_conditions
+from data_gen.io.study import Condition, Study
 from data_gen.plugins import name_of
 from data_gen.settings import Overrides, assignments
-from data_gen.task_file import task_values
+from data_gen.task_file import image_settings, task_values
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import System
 from observer_nets.devices import choose_device, fast_cpu
@@ -156,9 +156,9 @@ def assess(
     task = _task_of(task, options)
     settings = EvaluationSettings().updated(options)
     made = isinstance(task, Task) or callable(task)
-    study = Study({} if made else task_values(task, overrides), True, stages and not made)
-    if stages and made:
-        study.conditions = stage_conditions(getattr(task, "settings", None))
+    study = Study(values := {} if made else task_values(task, overrides), by_headers=True)
+    if stages:
+        study.by_stage(getattr(task, "settings", None) if made else image_settings(values))
 
     def measured(condition: Condition) -> System:
         changed = [*assignments(overrides), *(() if made else condition.overrides)]
@@ -237,7 +237,9 @@ def train(
     require(isinstance(seed, Integral), "seed", "a whole number", seed)
     require(out is None or isinstance(out, PATH), "out", "a path", out)
     with Progress(progress) as bar, fast_cpu():
-        planned = plan(task, _listed(observers), preset, overrides, int(seed), device, stages=stages)
+        planned = plan(
+            task, _listed(observers), preset, overrides, int(seed), device, stages=stages
+        )
         planned.run(folder := Path(out or planned.default_folder()), overwrite, bar)
     return folder
 

@@ -90,6 +90,7 @@ def measure(
             cases.origin, scores, [_predictions_that_hold(x, task) for x in ours],
             None if errors is None else Convergence.of(errors, AGREEMENT),
             isinstance(repeats[0], LinearObserver | HotellingObserver),
+            isinstance(repeats[0], DataBound),
         )  # fmt: skip
 
     notes = list(cases.notes)
@@ -107,6 +108,7 @@ def measure(
         name, rated, locations > 1, rule, facts | {"notes": notes or None},
         {key[6:]: values for key, values in columns.items() if key.startswith("truth ")},
         measures=first.measures if first else _signal_of(task),
+        chain=task.lineage() if isinstance(task, SimulatedTask) else (),
         noise=cases.noise, scale_errors=_scale_errors(observers, task),
         pictures={key: functools.partial(tiled, stack) for key, stack in stacks.items()},
     )  # fmt: skip

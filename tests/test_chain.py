@@ -1,6 +1,8 @@
 """Users' steps in the chain, and every observer at every stage."""
 
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from test_ct_mri import task as ct_task
 import data_gen
 import observer_nets as on
 from data_gen import ClassStatistics, InputError, Stream
+from data_gen.moments import MomentEstimator
 from observer_nets.training.registry import BUILT_IN
 
 NOISE = {"kind": "gaussian", "sd": 40}
@@ -140,8 +143,7 @@ def test_a_complex_step_gets_complex_images():
 def test_a_step_that_moves_the_signal_is_followed():
     moved = task(24, locations=[[6, 6]], processing=[lambda x: x.flip(1)])
     assert task(24, processing=[torch.relu]).locations is not None
-    template = on.fit("cho-lg", moved, overrides=(), preset="smoke").templates[0]
-    assert divmod(template.argmax().item(), 24) == (17, 6)
+    assert MomentEstimator(moved).locations[0] == pytest.approx([17, 6], abs=0.01)
 
 
 class Unmatched(Binning):
@@ -158,7 +160,10 @@ class Unmatched(Binning):
         ({"processing": [repr]}, "'repr' must return an array"),
         (MRI | {"processing": [torch.relu]}, "'relu' raised"),
         ({"processing": [lambda x: ndimage.gaussian_filter(x.numpy(), 1)]}, "mixes the images"),
-        ({"processing": [{"kind": "function", "name": abs, "linear": True}]}, "claims to be linear"),
+        (
+            {"processing": [{"kind": "function", "name": abs, "linear": True}]},
+            "claims to be linear",
+        ),
         ({"acquisition": Unmatched()}, "'Unmatched': A_adjoint is not the adjoint"),
         ({"acquisition": torch.neg, "noise": "poisson"}, "never negative"),
         ({"acquisition": {"kind": "function", "name": "os.getcwd"}}, "is not registered"),
@@ -181,7 +186,11 @@ def test_every_chain_sees_the_same_objects():
     "sections",
     [
         {"acquisition": CT | {"photons": 1e4}, "noise": "poisson", "processing": ["fbp"]},
-        {"acquisition": CT, "noise": {"kind": "poisson-gaussian", "sd": 300}, "processing": ["fbp"]},
+        {
+            "acquisition": CT,
+            "noise": {"kind": "poisson-gaussian", "sd": 300},
+            "processing": ["fbp"],
+        },
         MRI | {"processing": ["ifft", "magnitude"]},
     ],
 )
@@ -198,7 +207,8 @@ def test_the_ideal_observer_reads_the_data(sections):
     "sections",
     [
         {"acquisition": CT, "noise": "poisson"},
-        MRI | {"acquisition": {"kind": "mri", "acceleration": 2, "coils": 2}, "processing": ["ifft"]},
+        MRI
+        | {"acquisition": {"kind": "mri", "acceleration": 2, "coils": 2}, "processing": ["ifft"]},
     ],
 )
 def test_every_observer_reads_raw_data_and_is_stored(sections, tmp_path):
@@ -209,3 +219,43 @@ def test_every_observer_reads_raw_data_and_is_stored(sections, tmp_path):
     result = on.evaluate(folder, cases=600)
     assert all(result[name].auc.value > result["ho"].auc.value - 0.15 > 0.7 for name in names)
     assert on.load(folder, "cnn")(data_gen.load_task(values).sample(2).images).shape == (2, 1)
+
+
+def test_stages_are_paired_and_a_restricted_observers_gain_is_real(command, figures):
+    Path("steps.py").write_text(
+        "import data_gen, torch\n"
+        "data_gen.register(lambda x: x.clamp(-15, 15), 'clip')\n"
+        "data_gen.register(lambda x: x[:, ::2], 'halve')\n"
+    )
+    steps = "[{kind: function, name: clip}, {kind: function, name: halve}]"
+    small = ["--set=size=12", "--set=locations=[[6, 6]]", "--set=imaging={height: 50, width: 1}"]
+    status, folder, message = command(
+        "train", "--task=bke", *small, f"--set=processing={steps}", "--set=signal.amplitude=0.1",
+        "--set=ho.samples=8000", "--plugin=steps.py", "--observers=ho", "--stages",
+    )  # fmt: skip
+    assert status == 0, message
+    found = figures(folder.strip(), "--plugin=steps.py")
+    assert [run["stage"] for run in found["runs"]] == ["data", "clip", "halve"]
+    assert all(gap["paired"] for gap in found["differences"])
+    ho = [each for each in found["stages"] if each["observer"] == "ho"]
+    assert [each.get("effect") for each in ho] == [None, "gain", "loss"]
+    # In Laplacian noise, a linear observer has half the efficiency for a weak signal.
+    assert 0.45 < ho[0]["efficiency"]["value"] < 0.65 < ho[1]["efficiency"]["value"] < 1
+    assert "clip helps ho" in found["conclusion"]
+    assert command("evaluate", folder.strip(), "--plugin=steps.py", "--cases=400")[0] == 0
+    assert next(Path(folder.strip()).rglob("stages.png"))
+
+
+def test_a_cnn_that_gains_from_processing_is_called_under_trained():
+    made = task(processing=[lambda x: ndimage.gaussian_filter(x.numpy(), (0, 1, 1))])
+    poor = {"cnn": lambda images: images[:, 5, 6]}
+    results = {name: on.evaluate(poor, x, cases=2000) for name, x in made.stages().items()}
+    for result in (on.compare(results), on.assess(made, poor, stages=True, cases=2000)):
+        assert re.match(r"cnn is under-trained on \S*data", result.conclusion)
+        assert not re.search("helps|better", result.conclusion)
+
+
+def test_a_later_stage_goes_without_an_observer_that_it_rules_out():
+    made = task(**MRI, processing=["ifft", "magnitude"])
+    result = on.assess(made, ["score-io", "npw"], stages=True, preset="smoke", cases=200).to_dict()
+    assert ["score-io" in run["observers"] for run in result["runs"]] == [True, True, False]

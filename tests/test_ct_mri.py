@@ -85,7 +85,9 @@ def test_projections_are_a_discs_chords(source):
     fan = np.arctan(bins / source)
     distances = bins * np.cos(fan) - x * np.cos(angles + fan) - y * np.sin(angles + fan)
     chords = 2 * np.sqrt(np.clip(radius**2 - distances**2, 0, None)).mean(2)
-    assert np.linalg.norm(sinogram - chords) < 0.015 * np.linalg.norm(chords)  # its edge is in pixels
+    assert np.linalg.norm(sinogram - chords) < 0.015 * np.linalg.norm(
+        chords
+    )  # its edge is in pixels
     assert sinogram.sum(1) == pytest.approx(chords.sum(1), rel=0.002)
 
 
@@ -96,7 +98,9 @@ def test_the_projector_is_the_same_with_and_without_its_matrix(source, for_fbp):
     images = Stream(0).normal(35, 11, 13)
     sinograms = Stream(1).normal(35, 16, len(projector.positions))
     stored = projector(images), projector.adjoint(sinograms)
-    assert (stored[0] * sinograms).sum() == pytest.approx((stored[1] * images).sum().item(), rel=1e-4)
+    assert (stored[0] * sinograms).sum() == pytest.approx(
+        (stored[1] * images).sum().item(), rel=1e-4
+    )
     with mock.patch.dict(projecting.MAX_STORED, cpu=0):
         afresh = projector(images), projector.adjoint(sinograms)
     torch.testing.assert_close(stored, afresh, atol=1e-4, rtol=1e-5)
@@ -131,7 +135,9 @@ def test_every_stage_has_its_adjoint_and_its_derivative(sections):
 
 @pytest.mark.parametrize("geometry", ["parallel", "fan"])
 @pytest.mark.parametrize(
-    "step", [{"kind": "fbp", "filter": x} for x in ("ramp", "shepp-logan", "hann")] + ["tv"], ids=str
+    "step",
+    [{"kind": "fbp", "filter": x} for x in ("ramp", "shepp-logan", "hann")] + ["tv"],
+    ids=str,
 )
 def test_reconstructions_give_hounsfield_units(geometry, step):
     made = task(
@@ -146,8 +152,13 @@ def test_reconstructions_give_hounsfield_units(geometry, step):
 
 
 def test_the_central_ray_has_the_counts_of_beers_law():
-    made = task(13, pixel_mm=2, acquisition=CT | {"water": "100 mm"}, locations=[[6, 6]], noise="none",
-                background={"kind": "known", "level": 500})  # fmt: skip
+    made = task(
+        13,
+        pixel_mm=2,
+        acquisition=CT | {"water": "100 mm"},
+        noise="none",
+        background={"kind": "known", "level": 500},
+    )
     counts = made.sample(1).images[0, 0]
     assert counts[len(counts) // 2] == pytest.approx(1e5 * math.exp(-0.02 * (100 + 13)), rel=1e-5)
 
@@ -159,7 +170,9 @@ def test_the_noise_of_fbp_has_the_dense_covariance():
     rates = scanner(torch.zeros(1, 8, 8, dtype=torch.float64))[0]
     # Each ray's logarithm, by summing over the counts and the electronic noise.
     counts, (nodes, weights) = np.arange(900, 2000), np.polynomial.hermite_e.hermegauss(9)
-    chances = stats.poisson.pmf(counts, rates[0, :, None].numpy())[..., None] * weights / weights.sum()
+    chances = (
+        stats.poisson.pmf(counts, rates[0, :, None].numpy())[..., None] * weights / weights.sum()
+    )
     logs = np.log(counts[:, None] + 12 * nodes) / 2e-5
     means = (chances * logs).sum((1, 2))
     variances = (chances * (logs - means[:, None, None]) ** 2).sum((1, 2))
@@ -170,7 +183,9 @@ def test_the_noise_of_fbp_has_the_dense_covariance():
     images = made.class_sample(0, "test", 20_000, 0)
     scales = np.sqrt(np.outer(dense.diagonal(), dense.diagonal()) / 20_000)
     assert np.abs((matrix(images.__matmul__, (8, 8)) - dense) / scales).max() < 5
-    assert np.abs((images.mean - exact.mean).flatten() / np.sqrt(dense.diagonal() / 20_000)).max() < 4
+    assert (
+        np.abs((images.mean - exact.mean).flatten() / np.sqrt(dense.diagonal() / 20_000)).max() < 4
+    )
 
 
 @pytest.mark.parametrize("views", [5, 24])
@@ -273,7 +288,9 @@ def test_the_chain_has_gradients_in_the_photons():
     value, made = snr(photons)
     assert torch.autograd.grad(value, photons)[0] == pytest.approx(value.item() / 2e5, rel=1e-3)
     variance = made.draw(torch.zeros(200, dtype=torch.long), Stream(0)).var(0).mean()
-    assert torch.autograd.grad(variance, photons)[0] == pytest.approx(-variance.item() / 1e5, rel=0.02)
+    assert torch.autograd.grad(variance, photons)[0] == pytest.approx(
+        -variance.item() / 1e5, rel=0.02
+    )
 
 
 MRI = {"acquisition": {"kind": "mri"}, "noise": {"kind": "gaussian", "sd": 1}}

@@ -51,7 +51,9 @@ class Mri(Acquisition):
                 "the acceleration leaves"
             )
         first, outer = (central + 1) // 2, count - central
-        spaced = (first + int((n + bool(central) / 2) * (rows - central) / outer) for n in range(outer))
+        spaced = (
+            first + int((n + bool(central) / 2) * (rows - central) / outer) for n in range(outer)
+        )
         return sorted({line % rows for line in (*range(first - central, first), *spaced)})
 
 

@@ -11,7 +11,6 @@ from data_gen.io.patterns import SYSTEM, Matcher, is_pattern, label
 from data_gen.io.reading import ImageSettings, OwnImages
 from data_gen.io.regions import DISC, Regions
 from data_gen.settings import validate
-from data_gen.task_file import image_settings
 from data_gen.task_settings import TaskSettings
 
 CLASSES = {"absent": "without a signal", "present": "with a signal"}
@@ -41,13 +40,10 @@ class Study:
     for inserts, one that cannot be used does not stop the others.
     """
 
-    def __init__(self, values: Mapping[str, Any], by_headers: bool = False, stages: bool = False) -> None:
-        """`by_headers` lets the series of a plain DICOM folder be systems and doses. `stages` makes
-        a condition of each stage of a simulated task."""
+    def __init__(self, values: Mapping[str, Any], by_headers: bool = False) -> None:
+        """`by_headers` lets the series of a plain DICOM folder be systems and doses."""
         self.conditions, self.notes, self.found = [Condition()], list[str](), False
         self.regions: Regions | None = None
-        if stages:
-            self.conditions = stage_conditions(image_settings(values))
         if not isinstance(images := values.get("images"), Mapping):
             return
         signal = images.get("signal")
@@ -74,6 +70,13 @@ class Study:
             if scan.name in read
             for n, region in enumerate(regions.settings, 1)
         ]
+
+    def by_stage(self, settings: object) -> None:
+        """Make a condition of each stage of the simulated task with these settings."""
+        if not isinstance(settings, TaskSettings):
+            raise InputError("`stages=` is for a simulated task: images hold only their last stage")
+        names = settings.stage_names()[: len(settings.steps()) + 1]
+        self.conditions = [Condition(f"stage={x}", {"stage": x}, (("stage", x),)) for x in names]
 
     @property
     def picture(self) -> Callable[[], bytes] | None:
@@ -138,13 +141,6 @@ class Study:
             return ""
         text = json.dumps(region["roi"], separators=(",", ":"), default=float)
         return f"insert={number}" if self.found else f"roi={text}"
-
-
-def stage_conditions(settings: object) -> list[Condition]:
-    if not isinstance(settings, TaskSettings):
-        raise InputError("`stages=` is for a simulated task: files hold only their last stage")
-    names = settings.stage_names()[: len(settings.steps()) + 1]
-    return [Condition(f"stage={name}", {"stage": name}, (("stage", name),)) for name in names]
 
 
 def _agree(a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:

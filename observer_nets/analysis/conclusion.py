@@ -255,7 +255,7 @@ def _cautions(findings: Findings) -> Iterator[str]:
     if names := {name for name, x in results if x.beaten_by}:
         yield f"The CNN is under-trained on {_listed(names)}, so the ideal observer may differ."
     if any(x.on_data for _, x in results):
-        yield "The ideal observer reads the data before any processing, and bounds all that follows."
+        yield "The ideal observer reads the data before processing, and bounds all that follows."
     if names := {name for name, x in results if (x.last_gain or 0) > MAX_LAST_GAIN}:
         yield f"The HO has not converged on {_listed(names)}, and would gain from more ho.samples."
     if left := [note for note in findings.notes or () if "left out" in note.lower()]:

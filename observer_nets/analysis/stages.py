@@ -42,7 +42,9 @@ def stage_results(
                 efficiency=efficiency(estimates[own]["auc"], estimates[reference]["auc"], settings),
             )  # fmt: skip
             results.append(result)
-            for before in (x for x in earlier[system.name] if name in x.observers and name != IDEAL):
+            for before in (
+                x for x in earlier[system.name] if name in x.observers and name != IDEAL
+            ):
                 gap = compare(own, (before.name, name))[area]
                 change = Interval(value=gap.value, ci=gap.interval(level, settings.interval))
                 if result.effect != "under-trained before":
@@ -97,7 +99,9 @@ def _sentence(result: StageResult, step: str) -> str:
             f"changes by {change} after {step}, and processing cannot add information."
         )
     if result.effect == "too few samples":
-        return f"{figure} changes by {change} after {step}, but it needs more ho.samples to say why."
+        return (
+            f"{figure} changes by {change} after {step}, but it needs more ho.samples to say why."
+        )
     if result.effect == "gain":
         return f"{step} helps {result.observer}, a restricted observer: {figure} gains {change}."
     caveat = " That may also be its training." * (result.observer in UNRESTRICTED)

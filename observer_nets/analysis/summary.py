@@ -36,7 +36,15 @@ from observer_nets.analysis.stages import stage_results
 from observer_nets.analysis.system import ObserverRatings, System
 from observer_nets.roc.figures import FEWEST_ABOVE, independent_cases
 
-FROM_TRAINING = ("j", "predicted_auc", "snr", "widths", "last_gain", "no_exact_interval", "signal_mismatch")
+FROM_TRAINING = (
+    "j",
+    "predicted_auc",
+    "snr",
+    "widths",
+    "last_gain",
+    "no_exact_interval",
+    "signal_mismatch",
+)
 SMALLEST_STEP = 0.1  # in ln d′. Over less, a slope would rest on very few cases
 FigureOf = Callable[[roc.Ratings], roc.Estimate]
 
@@ -69,7 +77,9 @@ def summarise(systems: Sequence[System], settings: EvaluationSettings) -> Findin
         findings.dose_saving = [x for x in savings if not x.insert]
         findings.dose_saving_by_insert = [x for x in savings if x.insert] or None
     by_name = {run.name: run for run in runs}
-    findings.stages = stage_results(systems, by_name, estimates, pairs.differences, settings) or None
+    findings.stages = (
+        stage_results(systems, by_name, estimates, pairs.differences, settings) or None
+    )
     findings.conclusion = conclusion(findings, systems, estimates, pairs.differences)
     return findings
 

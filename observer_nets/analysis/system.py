@@ -62,7 +62,9 @@ class System:
     def follows(self, other: "System") -> bool:
         """Whether its images are the other's, processed further."""
         further = 0 < len(other.chain) < len(self.chain)
-        alike = {x.layout for x in self.observers.values()} == {x.layout for x in other.observers.values()}
+        alike = {x.layout for x in self.observers.values()} == {
+            x.layout for x in other.observers.values()
+        }
         return further and alike and self.chain[: len(other.chain)] == other.chain
 
     def within(self, source: str) -> "System":

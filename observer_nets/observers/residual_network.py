@@ -29,7 +29,9 @@ def window_about(footprints: Tensor) -> Window:
     size, flat = footprints.shape[1:], footprints.flatten(1)
     reached = (flat >= FAINT * flat.amax(1, keepdim=True)).any(0).view(size).nonzero()
     stride, window = stride_for(size), []
-    for length, first, last in zip(size, reached.amin(0).tolist(), reached.amax(0).tolist(), strict=True):
+    for length, first, last in zip(
+        size, reached.amin(0).tolist(), reached.amax(0).tolist(), strict=True
+    ):
         most = int(MAX_TRIMMED * length)
         start, stop = min(first, most), max(last + 1, length - most)
         span = min(length, stride * math.ceil((stop - start) / stride))

@@ -19,6 +19,7 @@ from observer_nets.analysis.findings import (
 )
 from observer_nets.analysis.system import System
 from observer_nets.report.curve_plots import MAX_BANDS, curves_figure
+from observer_nets.report.stage_plot import stages_figure
 from observer_nets.report.styles import line_style, styles_for
 from observer_nets.report.tables import pair_label, shown_differences
 
@@ -36,7 +37,10 @@ def plots(systems: Sequence[System], findings: Findings) -> Iterator[Plot]:
     runs, localizes = findings.runs, any(system.localizes for system in systems)
     areas = ["alroc", "auc"] if all(system.localizes for system in systems) else ["auc"]
     titles = {name: each.title for system in systems for name, each in system.observers.items()}
-    if (design := Design(runs)).swept:
+    if findings.stages:
+        caption = "Detectability and efficiency along the chain. Efficiency's intervals are paired"
+        yield Plot(("stages",), "figures", caption, stages_figure(findings, titles))
+    if (design := Design(runs)).swept not in (None, "stage"):
         yield Plot(
             ("sweep",), "figures", "Each observer along the sweep", _sweep(design, areas, titles)
         )

@@ -29,7 +29,9 @@ def stages_figure(findings: Findings, titles: Mapping[str, str]) -> Figure:
                 if finite := [(at, x.value, *x.ci) for at, x in points if np.isfinite(x.ci).all()]:
                     at, values, *ends = np.array(finite).T
                     label = f" {titles.get(name, name)}"
-                    axes.errorbar(at, values, np.abs(ends - values), capsize=3, label=label, **style)
+                    axes.errorbar(
+                        at, values, np.abs(ends - values), capsize=3, label=label, **style
+                    )
         reference = f"{titles.get(own[0].reference, own[0].reference)} at {own[0].stage}"
         for axes, label in zip(panels, ("$d_A$", "Efficiency"), strict=True):
             axes.set_xticks(range(len(stages)), list(stages.values()))

@@ -43,6 +43,7 @@ def sections(findings: Findings) -> list[Section]:
         Section(
             "figures", "Figures of merit", [*_figures(findings)], [*remarks.on_cases(findings)]
         ),
+        Section("stages", "Along the chain", [_stages(findings)], []),
         Section(
             "differences",
             "Differences",
@@ -111,6 +112,20 @@ def _figures(findings: Findings) -> Iterator[Table]:
     yield Table.of(f"At a false-positive fraction of {findings.settings.fpf}", at_fpf)
     yield Table.of("Proper binormal fit", fits)
     yield Table.of(f"Cases needed in all for ±{findings.settings.precision}", plans)
+
+
+def _stages(findings: Findings) -> Table:
+    records = [
+        {
+            "stage": each.run,
+            "observer": each.observer,
+            f"efficiency, against {each.reference} at the start": f"{each.efficiency or ''}",
+            f"change in {TITLES[each.figure]}": f"{each.change:+z.4f}" if each.change else "",
+            "effect": each.effect or "",
+        }
+        for each in findings.stages or ()
+    ]
+    return Table.of("", records)
 
 
 def _differences(findings: Findings) -> Table:

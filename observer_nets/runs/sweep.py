@@ -15,7 +15,7 @@ from data_gen import InputError, Task
 from data_gen.io.dataset import Dataset
 from data_gen.io.study import Condition, Study
 from data_gen.settings import Overrides, read_value
-from data_gen.task_file import task_values
+from data_gen.task_file import image_settings, task_values
 from observer_nets.progress import Progress
 from observer_nets.runs.plan import Plan
 from observer_nets.runs.run import RECORD, RUNS, Run
@@ -97,7 +97,9 @@ def plan(
     made = isinstance(task, Task) or callable(task)
     task = task.task_file() | dict(task.training) if stages and isinstance(task, Task) else task
     values = {} if made and not stages else task_values(task, overrides)
-    study = Study(values, by_headers, stages)
+    study = Study(values, by_headers)
+    if stages:
+        study.by_stage(image_settings(values))
 
     def make(condition: Condition, repeat: int = 0) -> Plan:
         picture = study.picture

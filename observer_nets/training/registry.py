@@ -30,7 +30,78 @@ class Ideal(Method):
     def fit(self, context: Context) -> Observer:
         return ideal_observer(context.task.to(torch.device("cpu")))
 
-    def usable(methods: Mapping[str, Method], task: Task, settings: TrainingSettings) -> dict[str, Method]:
+    def check(self, task: Task, settings: TrainingSettings) -> None:
+        self.fit(Context(task, settings))
+
+
+class Hotelling(Method):
+    title, default, min_images, uses_memory = "Scanning HO", True, 100, "ho.samples or size"
+
+    def check(self, task: Task, settings: TrainingSettings) -> None:
+        if settings.ho.statistics == "samples":
+            require_memory(
+                "ho.samples", (settings.ho.samples or 0) * math.prod(task.size), task.device
+            )
+
+    def fit(self, context: Context) -> Observer:
+        observer = HotellingObserver.fit(context.moments.statistics)
+        context.logger.picture("ho/templates", grey(observer.templates))
+        observer.record = context.moments.record
+        if context.moments.source == "exact":  # from samples, the claimed SNR can be far too high
+            context.logger.note(f"ho: SNR {span(observer.snr)}")
+            observer.record["snr"] = observer.snr.tolist()
+        return observer
+
+
+OBSERVERS: dict[str, Method] = {
+    "ideal": Ideal(),
+    "cho-lg": LaguerreGaussCho(),
+    "cho-dog": DogCho(),
+    "cho-gabor": GaborCho(),
+    "npw": Npw(),
+    "npwe": Npwe(),
+    "ho": Hotelling(),
+    "eigen-cqo": EigenCqo(),
+    "jcqo": Jcqo(),
+    "score-io": ScoreIo(),
+    "cnn": Cnn(),
+}
+BUILT_IN = frozenset(OBSERVERS)
+
+
+def register(name: str, method: Method) -> None:
+    """Add an observer of your own, for `fit`, `assess` and the commands' --observers.
+
+    Args:
+        name: Lower-case letters, digits and hyphens.
+        method: An instance of a subclass of Method, or of LinearMethod.
+
+    Example:
+        >>> class Squared(on.LinearMethod):
+        ...     def channels(self, site):
+        ...         return site.signal[None] ** 2
+        >>> on.register("squared", Squared())
+        >>> on.fit("squared", "ct").templates.shape
+        torch.Size([1, 64, 64])
+    """
+    allowed = re.match(NAME, str(name)) and name not in BUILT_IN
+    require(allowed, "name", "a new name of lower-case letters, digits and hyphens", name)
+    require(isinstance(method, Method), "method", "an instance of a subclass of Method", method)
+    OBSERVERS[name] = method
+
+
+def method_of(name: Any) -> Method:
+    if str(name).lower() not in OBSERVERS:
+        raise InputError(
+            f"there is no observer {name!r}: choose from {', '.join(OBSERVERS)}, or register your "
+            "own in a file that you import or give to --plugin"
+        )
+    return OBSERVERS[name.lower()]
+
+
+def usable(
+    methods: Mapping[str, Method], task: Task, settings: TrainingSettings
+) -> dict[str, Method]:
     """Refuse now what would fail, or mislead, later. A later stage of a chain merely goes without
     an observer that its processing rules out, if there are others."""
     kept, stage = dict(methods), getattr(getattr(task, "settings", None), "stage", None)

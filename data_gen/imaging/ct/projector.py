@@ -77,7 +77,9 @@ class Projector:
 
     def _by_matrix(self, given: Tensor, shape: Size, adjoint: bool) -> Tensor:
         flat = given.flatten(0, 1)
-        if flat.device.type == "cpu" and flat.dtype == torch.float64:  # torch's is five times slower
+        if (
+            flat.device.type == "cpu" and flat.dtype == torch.float64
+        ):  # torch's is five times slower
             return torch.from_numpy(_in_double(self, adjoint) @ flat.numpy())
         columns, starts, weights = _rows(self, adjoint, flat.device)
         return torch.nn.functional.embedding_bag(
@@ -135,4 +137,6 @@ def _in_double(projector: Projector, adjoint: bool) -> Any:
 def _rows(projector: Projector, adjoint: bool, device: torch.device) -> list[Tensor]:
     """The rows' columns, starts and weights."""
     matrix = _transpose(projector) if adjoint else _transpose(projector).T.tocsr()
-    return [torch.from_numpy(x).to(device) for x in (matrix.indices, matrix.indptr[:-1], matrix.data)]
+    return [
+        torch.from_numpy(x).to(device) for x in (matrix.indices, matrix.indptr[:-1], matrix.data)
+    ]

@@ -88,7 +88,9 @@ class Scanner(Stage):
 
     def line_integrals(self, counts: Tensor) -> Tensor:
         """Of the object in HU, along lengths in pixels."""
-        return (counts.clamp(min=MIN_COUNT) / self.water_counts().to(counts)).log() / -self.attenuation
+        return (
+            counts.clamp(min=MIN_COUNT) / self.water_counts().to(counts)
+        ).log() / -self.attenuation
 
 
 def scanner_of(feed: Feed, step: str) -> Scanner:

@@ -95,4 +95,7 @@ class BackgroundObjective(Objective):
         return along_axes(self.network.crop(backgrounds - self._level), self._analysis) / self._unit
 
     def _seen(self, images: Tensor) -> Tensor:
-        return along_axes(self.network.crop(images - self.network.mean), self._analysis) / self.network.sd
+        return (
+            along_axes(self.network.crop(images - self.network.mean), self._analysis)
+            / self.network.sd
+        )

@@ -21,7 +21,9 @@ def allows_band(task: Task) -> bool:
     """Whether the signals are known, in noise that does not depend on the image."""
     if not (isinstance(task, SimulatedTask) and known_signals(task) and task.locations is not None):
         return False
-    return task.nearly_gaussian_noise or (task.noise.kind != "none" and not task.noise.counts_photons)
+    return task.nearly_gaussian_noise or (
+        task.noise.kind != "none" and not task.noise.counts_photons
+    )
 
 
 def image_cost(pixels: int, band: Size | None) -> float:
