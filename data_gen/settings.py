@@ -45,7 +45,9 @@ def _plain_number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
     if getattr(value, "requires_grad", False):
-        raise ValueError("gradients pass only through imaging's settings and white noise's sd")
+        raise ValueError(
+            "gradients pass only through imaging's settings, photons, strength and white noise's sd"
+        )
     return value
 
 

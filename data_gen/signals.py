@@ -131,7 +131,7 @@ class DiscSignal(SignalModel):
             above, below = (torch.special.ndtr((gaps + x) / (width + 1e-30)) for x in (0.5, -0.5))
             edges.append(own - middle)
             weights.append(above - below)
-        return weights[0] @ disc_areas(*edges, radius) @ weights[1].T
+        return weights[0] @ disc_areas(edges[0], edges[1], radius) @ weights[1].T
 
 
 def disc_areas(rows: Tensor, columns: Tensor, radius: float) -> Tensor:

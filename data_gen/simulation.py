@@ -18,6 +18,7 @@ from data_gen.errors import InputError
 from data_gen.grid import Grid
 from data_gen.imaging import Blur, Chain
 from data_gen.imaging.back_projection import BackProjection
+from data_gen.imaging.mri import Mri
 from data_gen.imaging.noise import NoiseStage
 from data_gen.imaging.stage import Feed
 from data_gen.io.source import FileSource
@@ -317,6 +318,8 @@ class SimulatedTask(Task):
         for key, source in self.settings:
             if key in values and isinstance(source, FileSource):
                 values[key]["digest"] = source.open().digest
+            elif key in values and isinstance(source, Mri) and source.sensitivities:
+                values[key]["digest"] = source.file_digest()
         return values
 
     def _shifts(self) -> Tensor:

@@ -2,24 +2,41 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from data_gen.backgrounds import Background
 from data_gen.errors import InputError
-from data_gen.imaging.noise import NoiseStage
+from data_gen.grid import Grid
+from data_gen.imaging import Chain
+from data_gen.imaging.noise import Noise, NoiseStage
+from data_gen.signals import Signal
 from data_gen.streams import Stream
 
-if TYPE_CHECKING:
-    from data_gen.simulation import SimulatedTask
+
+class Simulator(Protocol):
+    """The parts of a simulated task that are checked."""
+
+    grid: Grid
+    chain: Chain
+    noise: Noise
+    background: Background
+    device: torch.device
+
+    @property
+    def placed_signals(self) -> list[Signal]: ...
+
+    def draw(self, labels: Tensor, stream: Stream) -> Tensor: ...
+
 
 PIXEL_RANGE = 1e-15, 1e15  # of the largest value, so that sums of squares fit in float32
 FINEST_NOISE = 2**-21  # as a share of the largest value: four steps of float32
 IN_PLACE = 0.7  # a signal's overlap with its footprint, over that at the best shift
 
 
-def check_counts(task: "SimulatedTask", data: Tensor) -> None:
+def check_counts(task: Simulator, data: Tensor) -> None:
     """`data` are a few noiseless ones."""
     if not task.noise.counts_photons:
         return
@@ -40,7 +57,7 @@ def check_counts(task: "SimulatedTask", data: Tensor) -> None:
         )
 
 
-def check_range(task: "SimulatedTask", data: Tensor) -> None:
+def check_range(task: Simulator, data: Tensor) -> None:
     """Refuse what float32 would get wrong."""
     spread = max(signal.variance().max().item() for signal in task.placed_signals) ** 0.5
     largest = data.abs().max().item() + spread
@@ -60,7 +77,7 @@ def check_range(task: "SimulatedTask", data: Tensor) -> None:
         )
 
 
-def check_seeds(task: "SimulatedTask", count: int) -> None:
+def check_seeds(task: Simulator, count: int) -> None:
     """A user's function that sets its own seed gives training and test the same numbers."""
 
     def checked(name: str, draw: Callable[[Stream], Tensor]) -> Tensor:
@@ -79,7 +96,7 @@ def check_seeds(task: "SimulatedTask", count: int) -> None:
         alike = checked(name, lambda stream: stage(alike.clone(), stream))  # noqa: B023
 
 
-def keeps_locations(task: "SimulatedTask", count: int) -> bool:
+def keeps_locations(task: Simulator, count: int) -> bool:
     """Whether the first and last signals change the final images where they are in the object.
     A user's step may flip or shift them."""
 
@@ -88,7 +105,7 @@ def keeps_locations(task: "SimulatedTask", count: int) -> bool:
         return task.draw(labels, Stream("probe", device=task.device)).double()
 
     absent = draw(0)
-    for label in {1, task.location_count}:
+    for label in {1, len(task.placed_signals)}:
         changes = (draw(label) - absent).square().mean(0)
         footprint = task.placed_signals[label - 1].footprint()
         spectra = torch.fft.fft2(changes) * torch.fft.fft2(footprint).conj()

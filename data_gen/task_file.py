@@ -25,7 +25,7 @@ CONFIGS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1] / "conf
 
 # Sections of a task file that say how to train, and do not change the images.
 TRAINING_SECTIONS = ("ho", "jcqo", "cnn", "score", "cho", "npwe", "presets")
-FILE_KEYS = {"path", "groups", "absent", "present", "locations", "signal"}
+FILE_KEYS = {"path", "groups", "absent", "present", "locations", "signal", "sensitivities"}
 
 
 def built_in_tasks() -> dict[str, Path]:

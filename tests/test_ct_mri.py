@@ -233,6 +233,20 @@ def test_k_space_has_its_closed_form_and_magnitudes_are_rayleigh():
     assert magnitudes == pytest.approx(9 * math.sqrt(4 / 12 * math.pi / 2), rel=0.005)
 
 
+def test_sensitivities_from_a_file(tmp_path):
+    maps = np.random.default_rng(0).normal(size=(2, 12, 12, 2)) @ [1, 1j]
+    np.save(path := tmp_path / "maps.npy", maps)
+    sections = {"acquisition": {"kind": "mri", "sensitivities": str(path)}}
+    made = task(**sections, noise={"kind": "gaussian", "sd": 9})
+    assert hotelling(made) == pytest.approx(
+        np.linalg.norm(20 * maps * disc(12, [5, 6], 4).numpy()) / 9
+    )
+    stored = made.task_file()
+    np.save(path, 2 * maps)
+    with pytest.raises(InputError, match="has changed"):
+        data_gen.load_task(stored)
+
+
 @pytest.mark.parametrize("rows", [17, 64, 255])
 @pytest.mark.parametrize(("acceleration", "fraction"), [(1, None), (2, 0), (4, 0.08), (3.3, 0.25)])
 def test_an_acceleration_keeps_its_share_of_lines_with_the_centre(rows, acceleration, fraction):

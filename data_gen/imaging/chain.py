@@ -15,7 +15,7 @@ class Chain(nn.ModuleList):
 
     @property
     def stages(self) -> list[Stage]:
-        return list(self)[1:]  # type: ignore[arg-type]
+        return list(self)[1:]  # type: ignore[return-value]
 
     @property
     def acquisition(self) -> Stage | None:

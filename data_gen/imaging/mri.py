@@ -1,8 +1,11 @@
 """Cartesian MRI: some lines of k-space through some coils, and the plain reconstructions."""
 
+import hashlib
 import math
+from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor
@@ -24,16 +27,38 @@ class Mri(Acquisition):
     acceleration: Annotated[Positive, Field(ge=1)] | None = None
     centre_fraction: Annotated[NonNegative, Field(le=1)] | None = None
     coils: Annotated[Count, Field(le=128)] = 1
+    sensitivities: str | None = None  # a .npy file
+    digest: str | None = None  # of that file, set by training
 
     @model_validator(mode="after")
     def _check(self) -> "Mri":
         if self.lines is not None and (self.acceleration or self.centre_fraction is not None):
             raise ValueError("give `lines`, or `acceleration` and `centre_fraction`, but not both")
+        if self.sensitivities and self.coils > 1:
+            raise ValueError("give `coils` or `sensitivities`, but not both")
         return self
 
     def stage(self, feed: Feed) -> Stage:
         size = tuple(feed.examples.shape[1:])
-        return Fourier(self.kept(size[0]), sensitivities(size, self.coils)).to(feed.examples.device)
+        maps = self._read(size) if self.sensitivities else ring_of_coils(size, self.coils)
+        return Fourier(self.kept(size[0]), maps).to(feed.examples.device)
+
+    def file_digest(self) -> str:
+        return hashlib.sha256(Path(self.sensitivities or "").read_bytes()).hexdigest()[:16]
+
+    def _read(self, size: Size) -> Tensor:
+        try:
+            maps = torch.from_numpy(np.load(self.sensitivities or "").astype(complex))
+        except (OSError, ValueError, EOFError, AttributeError) as error:
+            raise InputError(f"cannot read {self.sensitivities} as a .npy file: {error}") from None
+        if maps.shape[1:] != size or not maps.isfinite().all():
+            raise InputError(
+                f"{self.sensitivities} must hold finite values [coils, {size[0]}, {size[1]}] "
+                f"(got {list(maps.shape)})"
+            )
+        if self.digest not in (None, self.file_digest()):
+            raise InputError(f"{self.sensitivities} has changed since the run was trained")
+        return maps
 
     def kept(self, rows: int) -> list[int]:
         """The lowest frequencies, and the rest evenly spaced among the others."""
@@ -57,7 +82,7 @@ class Mri(Acquisition):
         return sorted({line % rows for line in (*range(first - central, first), *spaced)})
 
 
-def sensitivities(size: Size, coils: int) -> Tensor:
+def ring_of_coils(size: Size, coils: int) -> Tensor:
     """Coils on a ring about the image, [coils, *size]. Their squares sum to 1 at every pixel."""
     if coils == 1:
         return torch.ones(1, *size, dtype=torch.complex128)
@@ -81,8 +106,7 @@ class Fourier(Stage):
         self.cost = maps.numel() / 10
 
     def forward(self, images: Tensor, stream: Stream | None = None) -> Tensor:
-        if len(self.maps) > 1:
-            images = images[:, None] * as_complex(self.maps.to(images))
+        images = (images[:, None] * as_complex(self.maps.to(images))).squeeze(1)
         rows = torch.fft.fft(images, dim=-2, norm="ortho").index_select(-2, self.lines)
         return as_real(torch.fft.fft(rows, norm="ortho"))
 
@@ -95,10 +119,8 @@ class Fourier(Stage):
         return torch.fft.ifft(whole.index_copy(-2, self.lines, rows), dim=-2, norm="ortho")
 
     def _adjoint(self, data: Tensor) -> Tensor:
-        images = self.zero_filled(data)
-        if len(self.maps) > 1:
-            images = (images * as_complex(self.maps.to(data)).conj()).sum(1)
-        return images.real
+        images = self.zero_filled(data).view(len(data), -1, *self.maps.shape[2:])
+        return (images * as_complex(self.maps.to(data)).conj()).real.sum(1)
 
 
 class Ifft(ProcessingStep):

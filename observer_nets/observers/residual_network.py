@@ -12,32 +12,6 @@ from observer_nets.observers.grid_network import GatedBlock, GridNetwork
 PATCH, STEM_WIDTH = 4, 16
 PATCH_VARIANCE = 8.0  # of all its components together, as the stem sees them
 MAX_CELLS = 512  # the stem halves the grid, once at least, until it has no more cells than this
-MAX_TRIMMED = 1 / 8  # of an axis, at each end, so that most of the context stays
-FAINT = 0.03  # of a signal's peak energy
-Window = tuple[tuple[int, int], ...]
-
-
-def stride_for(size: Size) -> int:
-    stride = 2 * PATCH
-    while math.prod(size) > MAX_CELLS * stride ** len(size):
-        stride *= 2
-    return stride
-
-
-def window_about(footprints: Tensor) -> Window:
-    """The image less the borders that no signal reaches, in whole cells."""
-    size, flat = footprints.shape[1:], footprints.flatten(1)
-    reached = (flat >= FAINT * flat.amax(1, keepdim=True)).any(0).view(size).nonzero()
-    stride, window = stride_for(size), []
-    for length, first, last in zip(
-        size, reached.amin(0).tolist(), reached.amax(0).tolist(), strict=True
-    ):
-        most = int(MAX_TRIMMED * length)
-        start, stop = min(first, most), max(last + 1, length - most)
-        span = min(length, stride * math.ceil((stop - start) / stride))
-        start = max(0, min((start + stop - span) // 2, length - span))
-        window.append((start, start + span))
-    return tuple(window)
 
 
 class ResidualNetwork(GridNetwork, kind="residual-network"):
@@ -48,7 +22,6 @@ class ResidualNetwork(GridNetwork, kind="residual-network"):
         depth, width: The number of residual blocks, and of channels in each.
         units: The number of sigmoid units in the per-pixel stage before the templates.
         smooth: The cosines along each axis in which that stage removes a background.
-        window: The start and stop along each axis of what the convolutions read; by default, all.
 
     Example:
         >>> ResidualNetwork((32, 32), 4, depth=3, width=8, units=3)(torch.randn(2, 32, 32)).shape
@@ -58,15 +31,14 @@ class ResidualNetwork(GridNetwork, kind="residual-network"):
     patch_whitener: Tensor
 
     def __init__(
-        self, size: Size, location_count: int, depth: int, width: int, units: int,
-        smooth: Size = (), window: Window | None = None,
-    ) -> None:  # fmt: skip
-        stride, axes = stride_for(size), len(size)
-        window = tuple((start, stop) for start, stop in window or ((0, n) for n in size))
-        seen = tuple(stop - start for start, stop in window)
-        grid = tuple(math.ceil(n / stride) for n in seen)
-        super().__init__(size, location_count, grid, width, units, smooth, window=window)
-        self.stride, self.seen, self._slices = stride, seen, [slice(*ends) for ends in window]
+        self, size: Size, location_count: int, depth: int, width: int, units: int, smooth: Size = ()
+    ) -> None:
+        stride, axes = 2 * PATCH, len(size)
+        while math.prod(size) > MAX_CELLS * stride**axes:
+            stride *= 2
+        grid = tuple(math.ceil(n / stride) for n in size)
+        super().__init__(size, location_count, grid, width, units, smooth)
+        self.stride = stride
         self.register_buffer("patch_whitener", torch.eye(PATCH**axes))
         first = self.convolution(PATCH**axes, STEM_WIDTH, 3, padding=1)
         fine = GatedBlock(STEM_WIDTH, self.convolution, normalised=False)
@@ -98,10 +70,6 @@ class ResidualNetwork(GridNetwork, kind="residual-network"):
         tiles = patches(self._pad(standardised), PATCH) @ self.patch_whitener
         return self.correct(tiles, self.stem, self.skip(standardised))
 
-    def crop(self, images: Tensor) -> Tensor:
-        return images[:, *self._slices]
-
     def _pad(self, images: Tensor) -> Tensor:
-        images = self.crop(images)
-        padding = [amount for n in self.seen[::-1] for amount in (0, -n % self.stride)]
+        padding = [amount for n in self.size[::-1] for amount in (0, -n % self.stride)]
         return nn.functional.pad(images, padding) if any(padding) else images

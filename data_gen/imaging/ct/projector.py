@@ -100,7 +100,7 @@ class _Linear(torch.autograd.Function):
         return projector.multiply(batch.detach(), adjoint)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return _Linear.apply(gradient, context.projector, not context.adjoint), None, None
 
 

@@ -64,7 +64,7 @@ class BackgroundObjective(Objective):
         )
         nn.init.zeros_(self.decoder.weight)
         self._analysis, self._synthesis = [], []
-        for pixels, cells in zip(network.seen, network.grid, strict=True):
+        for pixels, cells in zip(network.size, network.grid, strict=True):
             # The lowest cosines of the image as the network pads it.
             points = cells * POINTS_A_CELL
             self._analysis.append(cosine_basis(cells * network.stride, images)[:points, :pixels])
@@ -92,10 +92,7 @@ class BackgroundObjective(Objective):
         return entropy + WEIGHT * nn.functional.mse_loss(self.decoder(features), missed), entropy
 
     def _hidden(self, backgrounds: Tensor) -> Tensor:
-        return along_axes(self.network.crop(backgrounds - self._level), self._analysis) / self._unit
+        return along_axes(backgrounds - self._level, self._analysis) / self._unit
 
     def _seen(self, images: Tensor) -> Tensor:
-        return (
-            along_axes(self.network.crop(images - self.network.mean), self._analysis)
-            / self.network.sd
-        )
+        return along_axes(images - self.network.mean, self._analysis) / self.network.sd

@@ -13,6 +13,7 @@ from observer_nets.observers.band import CELL, CosineBases
 from observer_nets.observers.score import known_signals
 
 LEFT_OUT = 0.002  # the share of the background's information that may lie beyond an axis's band
+MAX_GAIN = 4.0  # of a cosine's power in the chain, over the mean gain
 MAX_POINTS = 2304
 MAX_SHARE = 0.25  # of the pixels; in a wider band the CNN reads the pixels themselves
 
@@ -58,9 +59,12 @@ def find_band(task: SimulatedTask, max_points: float = MAX_POINTS) -> Size:
     """The fewest cosines that hold nearly all that the noise lets be known of the background."""
     count = max(32, min(256, 2**21 // math.prod(task.size)))
     cases = task.cases(0 * task.labels(0, count), Stream("band", device=task.device))
-    backgrounds = task.chain.noiseless(cases.backgrounds)  # type: ignore[arg-type]
-    parts = backgrounds, cases.images - backgrounds
-    background, noise = (transform(x.double(), periodic=False).var(0) for x in parts)
+    assert cases.backgrounds is not None
+    imaged = task.chain.noiseless(cases.backgrounds)
+    parts = cases.backgrounds, imaged, cases.images - imaged
+    objects, background, noise = (transform(x.double(), periodic=False).var(0) for x in parts)
+    # A chain's streaks and ghosts repeat what the objects' own band already holds.
+    background = background.minimum(MAX_GAIN * objects * background.sum() / objects.sum())
     information, band = (background / noise).nan_to_num().log1p().cpu() + 1e-30, []
     for axis in range(information.ndim):
         along = information.movedim(axis, 0).flatten(1).sum(1).cumsum(0)

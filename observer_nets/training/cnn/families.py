@@ -13,7 +13,6 @@ from data_gen import Stream
 from observer_nets.observers import BandNetwork, PaperNetwork, ResidualNetwork, TorchvisionNetwork
 from observer_nets.observers.grid_network import GridNetwork
 from observer_nets.observers.network import Network
-from observer_nets.observers.residual_network import window_about
 from observer_nets.observers.template_path import wiener_gains
 from observer_nets.training.cnn.background_objective import BackgroundObjective, BandObjective
 from observer_nets.training.cnn.band import covariances
@@ -165,8 +164,7 @@ class FastFamily(Family):
         task, context, band = self.task, self.trainer.context, self.settings.band
         smooth = wiener_gains(self._examples - context.hotelling.mean).shape if units else ()
         shape = task.size, task.location_count, 0, self.settings.width, units, smooth
-        window = window_about(context.moments.footprints)
-        network = BandNetwork(*shape, band=band) if band else ResidualNetwork(*shape, window)
+        network = BandNetwork(*shape, band=band) if band else ResidualNetwork(*shape)
         standardised = self._standardise(network, context.hotelling.mean)
         network.skip.adopt(context.hotelling, standardised, network.sd)
         if isinstance(network, BandNetwork):
