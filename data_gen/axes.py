@@ -1,5 +1,6 @@
 """Operations along the axes of images, however many they have."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -22,8 +23,9 @@ def offsets(size: Size, centre: Sequence[float]) -> Tensor:
     return torch.stack(torch.meshgrid(*axes, indexing="ij"))
 
 
+@functools.lru_cache(maxsize=64)
 def gaussian_weights(length: int, width: float, periodic: bool = False) -> Tensor:
-    """A matrix whose row i is a unit-peak Gaussian about index i."""
+    """A matrix whose row i is a unit-peak Gaussian about index i. It must not be changed."""
     index = torch.arange(length, dtype=torch.float64)
     distance = (index[:, None] - index).abs()
     distance = distance.minimum(length - distance) if periodic else distance

@@ -92,7 +92,7 @@ class MeanDifference:
             frame = max(frames, key=lambda x: self._within(x).fit(x.place(centre)).evidence)
             return frame.lifted(self._within(frame).estimate(frame.place(centre), local))
         total, _, width = self.fit(centre)
-        for _ in range(MAX_FURTHER_PARTS):
+        for _ in range(0 if self._diameter and local else MAX_FURTHER_PARTS):
             peak = (rest := self.less(total)).peak()
             if peak.z < self.threshold or (local and not self.is_near(peak, centre, width)):
                 break

@@ -14,7 +14,7 @@ class Progress:
     """One bar at a time, which quick work never shows. Unless `visible`, it prints nothing."""
 
     def __init__(self, visible: bool = False) -> None:
-        self._visible = visible
+        self._visible, self._said = visible, set[str]()
         self._bar: tqdm | None = None
 
     def __enter__(self) -> Self:
@@ -40,9 +40,10 @@ class Progress:
         if self._bar is not None:
             self._bar.update(amount)
 
-    def note(self, text: str) -> None:
-        """Print a line that stays on the screen."""
-        if self._visible:
+    def note(self, text: str, once: bool = False) -> None:
+        """Print a line that stays on the screen; with `once`, unless an earlier run printed it."""
+        if self._visible and not (once and text in self._said):
+            self._said.add(text)
             if self._bar is not None and self._bar.last_print_n:
                 self._bar.clear()
             print(text, file=sys.stderr)

@@ -223,7 +223,7 @@ class _Patch:
         """The insert, its image, and the share of the energy beyond the noise's that it has."""
         data, corner = fft.rfft2(image[self.window]), [part.start for part in self.window]
         axes = fft.fftfreq(self._shape[0]), fft.rfftfreq(self._shape[1])
-        row, column, diameter = start[0] - corner[0], start[1] - corner[1], start[2]
+        row, column, diameter = np.subtract(start, [*corner, 0])
         steps, doubt = np.linspace(-1, 1, 9), (np.log(BLURS / USUAL_BLUR) / BLUR_SPREAD) ** 2
         shape = _disc(self._f, diameter, USUAL_BLUR)
         for span in (1, 0.5, 0.12):

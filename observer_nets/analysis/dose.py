@@ -182,7 +182,7 @@ class _Meeting:
         low, high = sorted(map(saved, self._ends))
         a, b = (a, b)[::sign]
         found = DoseSaving(a=a, b=b, observer=observer, insert=insert, value=None, ci=(low, high))
-        found.extrapolated = any(1 < abs(end) < math.inf for end in self._ends)
+        found.extrapolated = self._step is not None and any(abs(x) > 1 for x in self._ends)
         found.varies_with_dose, found.note = bool(self._varies), self.note or None
         if self._step is not None:
             x = self._doses(self._step)

@@ -69,7 +69,7 @@ def _on_saving(x: DoseSaving, setting: str, level: str, over: str) -> Iterator[s
         f"That is at d′ = {x.d_prime:.2f}, where {setting} is {x.doses[0]:.3g} against "
         f"{x.doses[1]:.3g}{', and the saving changes with the dose' * x.varies_with_dose}."
     )
-    if x.extrapolated or math.isinf(x.ci[0]) or x.ci[1] == 1:
+    if x.extrapolated:
         yield "The interval reaches beyond the doses that were scanned, and is extrapolated there."
 
 

@@ -133,7 +133,7 @@ class Plan:
 
     def _train(self, run: Run, logger: Logger, group: ProcessGroup) -> None:
         task, self.task = self.task or prepare(self.values, "default", (), self.device)[0], None
-        logger.note(f"Device: {device_name(self.device)}")
+        logger.note(f"Device: {device_name(self.device)}", once=True)
         checkpointer = Checkpointer(run.folder / CHECKPOINTS)
         fitter = Fitter(
             Context(task, self._settings, self.seed, logger, checkpointer, group), self._notes

@@ -99,7 +99,7 @@ class Run:
     @functools.cached_property
     def task(self) -> Task | None:
         """The simulated task. A run on a user's images has its scores, and needs no files."""
-        return None if "images" in self.settings() else self.task_with(())
+        return None if "images" in self._settings else self.task_with(())
 
     def task_with(self, overrides: Overrides) -> Task:
         values = read_task_file(self.folder / SETTINGS)  # with paths found from the run's folder
@@ -123,13 +123,13 @@ class Run:
         observer.fitted_on = self._identity
         if observer.record.get("back_projected") and self.task:
             observer.read_data_of(self.task)
-        observer.held_out = self._held_out(name) if "images" in self.settings() else None
+        observer.held_out = self._held_out(name) if "images" in self._settings else None
         return observer.eval().requires_grad_(False)
 
     def is_rebuilt(self, name: str) -> bool:
         """Whether an observer is made afresh from the task, and not read from a file."""
         held = name in self.record.observers
-        if "images" in self.settings() or (held and (self.folder / f"{name}.pt").exists()):
+        if "images" in self._settings or (held and (self.folder / f"{name}.pt").exists()):
             return False
         return not method_of(name).needs_training
 
@@ -178,18 +178,13 @@ class Run:
     ) -> "Run":
         """Start an unfinished run. Of an earlier one's folder, only its own files are removed."""
         earlier = cls.find(folder)
-        versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
         record = Record(
             format_version=FORMAT_VERSION,
             finished=False,
             source=source,
             seed=seed,
             device=device_name(device),
-            versions={
-                "observer-nets": __version__,
-                "python": platform.python_version(),
-                **versions,
-            },
+            versions=_versions(),
             observers={},
             settings_digest=_digest_of(values),
         )
@@ -251,6 +246,12 @@ class Run:
 
     def _write_record(self) -> None:
         self.record.write(self.folder / RECORD)
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    libraries = {name: importlib.metadata.version(name) for name in LIBRARIES}
+    return {"observer-nets": __version__, "python": platform.python_version(), **libraries}
 
 
 def _digest_of(settings: dict[str, Any]) -> str:

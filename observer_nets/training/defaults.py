@@ -67,6 +67,8 @@ def prepare(
         cnn["images"] = min(cnn["images"], max(1000, MAX_PASSES * count))
         cnn["batch"] = min(cnn["batch"], max(8, count // 20))
         jcqo["channels"] = max(1, min(jcqo["channels"], rarest // 4))
+        if task.diameter:  # two channels of the right width have nine tenths of a disc's SNR²
+            defaults["cho"] = {"lg": {"channels": max(2, min(5, rarest // 16))}}
     else:
         jcqo["channels"] = min(jcqo["channels"], math.prod(task.size))
         defaults["ho"] = {"samples": default_samples(task)}

@@ -34,7 +34,7 @@ class Fitter:
             absent, size = int((dataset.truth == 0).sum()), "×".join(map(str, dataset.size))
             counts = f"{absent:,} and {len(dataset.truth) - absent:,} images of {size} pixels"
             for note in (f"Using {counts}, without and with a signal.", *self._notes):
-                context.logger.note(note)
+                context.logger.note(note, once=True)
 
     def fit(self, name: str, method: Method) -> Observer:
         """The frozen observer. From a dataset, it also keeps its scores of the held-out images."""

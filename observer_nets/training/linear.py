@@ -21,7 +21,7 @@ from observer_nets.training.settings import TrainingSettings
 
 IMAGES_A_CHANNEL = 2  # in a training set, for a CHO to be fitted by default
 # The width of Laguerre-Gauss channels for a disc: so many diameters, and pixels for its blur.
-DISC_WIDTH, BLUR_WIDTH = 1.2, 4.0
+DISC_WIDTH, BLUR_WIDTH = 0.9, 4.0
 
 
 @dataclass(frozen=True)
