@@ -82,7 +82,7 @@ class ClassStatistics:
 
         K is the signal-absent covariance, or in a binary task the mean of the two classes'.
         """
-        signals, covariance, templates = self.signals, self._pooled, self._templates
+        signals, covariance, templates = self.signals, self._pooled, self.templates
         # 2·wᵀs − wᵀKw is stationary in w, so its gradient needs no pass back through the solve.
         squared = (templates * (2 * signals - covariance @ templates)).flatten(1).sum(1)
         return templates, squared.clamp(min=1e-300).sqrt()
@@ -92,7 +92,8 @@ class ClassStatistics:
         return self.absent + 0.5 * self.changes[0] if len(self.signals) == 1 else self.absent
 
     @functools.cached_property
-    def _templates(self) -> Tensor:
+    def templates(self) -> Tensor:
+        """Those of `hotelling`, solved once."""
         return conjugate_gradients(self._pooled, self.signals, self.spectrum.solve)
 
 

@@ -129,7 +129,8 @@ def _fast_defaults(
     wide = cnn["width"] > 32
     if not chosen.band:
         # The templates find a known signal, and leave the blocks less to learn.
-        images = round(cnn["images"] / (2 if known and not wide else 1), -3) or 1000
+        saving = 1.2 if scale.background and scale.background.random else 2
+        images = round(cnn["images"] / (saving if known and not wide else 1), -3) or 1000
         return {"images": images, "first_depth": min(9 if wide else 5, chosen.max_depth)}
     share = image_cost(scale.pixels, None) / image_cost(scale.pixels, chosen.band)
     return {

@@ -71,6 +71,8 @@ def _window(statistics: ClassStatistics, location: int) -> Tensor:
 
 def _template(statistics: ClassStatistics, location: int) -> Tensor:
     """With the Hotelling template in the start, the result is never worse than that template."""
+    if len(statistics.signals) > 1:  # solved once for all locations
+        return statistics.templates[location, None]
     signal = statistics.signals[location, None]
     return conjugate_gradients(statistics.absent, signal, statistics.spectrum.solve)
 
