@@ -13,6 +13,7 @@ from data_gen import Task, load_task
 from data_gen.errors import InputError, require
 from data_gen.io.reading import ImageSettings
 from data_gen.io.study import Condition, Study
+from data_gen.io.table_sources import is_frame
 from data_gen.plugins import name_of
 from data_gen.settings import Overrides, assignments
 from data_gen.task_file import image_settings, task_values
@@ -89,14 +90,16 @@ def evaluate(
 
     Args:
         source: Observers by name: ours, or any function or module from images to scores [N, J].
-            Or the path of a run, a sweep or a table of ratings; or a list of such paths.
+            Or the path of a run, a sweep, a table of ratings or a reader study; a DataFrame in
+            place of a table; or a list of these.
         task: Anything that `data_gen.load_task` takes. `absent` and `present` may stand in for it.
         observers: Which of the source's to test; by default, all.
         name: Of the system, in tables and plots.
         progress: Whether to show a progress bar.
         options: Those of the command: `cases`, `test_seed`, `priors`, `tolerance`, `level`,
             `interval`, `alternative`, `fpf`, `fit`, `precision`, `paired`, `device`, ….
-            For a run, `overrides` may change the signal and the locations.
+            For a run, `overrides` may change the signal and the locations. For a reader study,
+            there are `figure`, `method`, `fixed`, `algorithm`, `margin`, `effect`, ….
 
     Example:
         >>> task = data_gen.load_task("ct")
@@ -107,10 +110,9 @@ def evaluate(
     """
     task, wanted = _task_of(task, options, needed=False), _listed(observers)
     settings = EvaluationSettings().updated(options)
-    paths = [] if isinstance(source, Mapping) else _listed(source)
-    if paths and all(isinstance(each, PATH) for each in paths):
+    if sources := _stored(source, name):
         require(task is None, "task", "left out for a run or a table, which has its own", task)
-        return evaluate_sources(named([*map(Path, paths)]), wanted, settings, progress)
+        return evaluate_sources(sources, wanted, settings, progress)
     expected = "left out, unless the source is a run. Give them to load_task"
     require(settings.overrides is None, "overrides", expected, settings.overrides)
     scorers = _by_name(source)
@@ -304,6 +306,23 @@ def _task_of(task: Any, options: dict[str, Any], needed: bool = True) -> Any:
     if (images or (needed and task is None)) and not {"absent", "present"} <= set(images):
         raise InputError("give a task, or both `absent=` and `present=`")
     return images or task
+
+
+def _stored(source: Any, name: str | None) -> dict[str, Any]:
+    """Paths and DataFrames by name, if the source is only those."""
+    keyed = isinstance(source, Mapping)
+    given = [*source.values()] if keyed else [source] if is_frame(source) else _listed(source) or []
+    if not all(is_frame(each) or isinstance(each, PATH) for each in given):
+        return {}
+    paths = named([Path(x) for x in given if not is_frame(x)]) if not keyed else {}
+    if keyed:  # its strings are observers' names, unless there is a DataFrame among them
+        tables = {str(key): x if is_frame(x) else Path(x) for key, x in source.items()}
+        return tables if any(map(is_frame, given)) else {}
+    frames = [each for each in given if is_frame(each)]
+    titles = [f"{name or 'table'}{f' {at + 1}' * (len(frames) > 1)}" for at in range(len(frames))]
+    if clash := paths.keys() & titles:
+        raise InputError(f"two tables are named {min(clash)!r}: give them in a dict, by name")
+    return dict(zip(titles, frames, strict=True)) | paths
 
 
 def _listed(given: Any) -> list[Any] | None:

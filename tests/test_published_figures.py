@@ -5,12 +5,13 @@ import pytest
 from workspace import reference
 
 from observer_nets import roc
-from observer_nets.analysis.ratings_file import read_ratings
+from observer_nets.analysis.settings import EvaluationSettings
+from observer_nets.analysis.table_files import read_tables
 
 
 def published(name):
     folder, expected = reference(name)
-    readings = read_ratings(folder / "data.csv", name).observers
+    readings = read_tables({name: folder / "data.csv"}, None, EvaluationSettings())[name].observers
 
     def check(key, actual):
         wanted = expected[key]

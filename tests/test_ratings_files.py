@@ -1,4 +1,3 @@
-import itertools
 import re
 import subprocess
 import sys
@@ -155,9 +154,8 @@ def with_column(name, value, header="case,truth,rating,observer"):
 @pytest.mark.parametrize(
     ("name", "value", "remedy"),
     [
-        ("treatment", lambda case: case // 50, "`observer`"),
-        ("Modality ID", lambda case: "ab"[case // 50], "`observer`"),
-        ("ReaderID", lambda case: case // 10, "`observer`"),
+        ("system", lambda case: case // 50, "`observer`"),
+        ("Dose Level", lambda case: "ab"[case // 50], "`observer`"),
         ("reading_session", lambda case: case // 25, "`observer`"),
         ("patient", lambda case: case // 4, "`case_group`"),
         ("Subject No", lambda case: min(case, 97), "`case_group`"),
@@ -177,20 +175,6 @@ def test_any_other_column_is_named_in_a_note(figures, name, value):
     (run,) = results(figures, with_column(name, value))["runs"]
     (plain,) = results(figures, with_column("treatment", lambda case: "one"))["runs"]
     assert run.pop("notes") == [f"These columns were not used: {name}."] and run == plain
-
-
-def test_a_reader_study_is_refused_with_the_remedy(command):
-    Path("study.imrmc").write_text("NR: 1\nBEGIN DATA:\ntruth,c1,truth,0\nr1,c1,old,3\n")
-    book = openpyxl.Workbook()
-    for name in ("TP", "FP", "Truth"):
-        book.create_sheet(name).append(["CaseID", "LesionID"])
-    book.save("study.xlsx")
-    crossed = itertools.product(("ann", "bob"), ("old", "new"), range(8))
-    rows = "".join(f"{reader},{arm},{case},{case % 2},{case}\n" for reader, arm, case in crossed)
-    Path("study.csv").write_text("reader,treatment,case,truth,rating\n" + rows)
-    for name, cause in (("imrmc", "iMRMC"), ("xlsx", "RJafroc"), ("csv", "`reader`")):
-        status, _, message = command("evaluate", f"study.{name}")
-        assert status == 2 and cause in message and "`observer`" in message
 
 
 @pytest.mark.parametrize(

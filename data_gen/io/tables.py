@@ -1,76 +1,73 @@
-"""Users' tables, as text or a workbook, with every mistake traced to its row."""
+"""Users' tables, with every mistake traced to its row."""
 
-import csv
-import io
-import json
-import re
-import unicodedata
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 import polars as pl
 
 from data_gen.errors import InputError
+from data_gen.io.table_sources import Aliases, Header, Source, one_sheet, sheets
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-SEPARATORS = ",;\t|"
-HEADER_WITHIN = 50  # rows
-INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 ROW, SURPLUS = "row number", "surplus cells"
 
 
 class Table:
-    """The named columns of a file, as trimmed text. Rows that are wholly blank are left out.
+    """The named columns of a table, as trimmed text; a DataFrame's numbers stay numbers. Rows that
+    are wholly blank are left out.
 
     `names` lists all of the header, in lower case with _ for spaces, and `unused` gives the cells
-    of each column that has a name and a value but was not asked for.
+    of each column that has a name and a value but was not asked for. A `header` that is given
+    names the columns in place of the table's own.
     """
 
     def __init__(
         self,
-        path: Path,
+        source: Path | Source,
         required: Collection[str],
         optional: Collection[str] = (),
-        sheet: str | None = None,
+        aliases: Aliases | None = None,
+        header: Header | None = None,
     ) -> None:
-        self.path, self._known = path, {*required, *optional}
-        text = self._sheet(sheet) if path.suffix.lower() in WORKBOOKS else self._text()
-        found = self._header(text)
-        if not found:
+        known = {*required, *optional}
+        if isinstance(source, Path):
+            source = one_sheet(source, sheets(source), known)
+        self.path = path = source.name
+        if not (header := header or source.header(known, aliases)):
             raise InputError(f"{path}: no header row names the columns {', '.join(required)}")
-        row, separator, names, start = found
-        for name in self._known:
+        row, self._separator, names, _ = header
+        place = f"{path}, row {row}" if row > 0 else path
+        for name in known:
             if names.count(name) > 1:
-                raise InputError(f"{path}, row {row}: two columns are named `{name}`")
+                raise InputError(f"{place}: two columns are named `{name}`")
         if missing := [name for name in required if name not in names]:
-            raise InputError(f"{path}, row {row}: the header has no `{missing[0]}` column")
+            raise InputError(f"{place}: the header has no `{missing[0]}` column")
 
         while not names[-1]:
             names.pop()
-        self.names, self._separator = [name for name in names if name], separator
-        columns = [name if name in self._known else f"#{at}" for at, name in enumerate(names)]
+        self.names = [name for name in names if name]
+        columns = [name if name in known else f"#{at}" for at, name in enumerate(names)]
+        trimmed = pl.col(pl.String).str.strip_chars(' \t\u00a0"').replace("", None)
+        cells = _cells(source, header, columns).with_columns(trimmed).with_row_index(ROW, row + 1)
         try:
-            cells = pl.read_csv(
-                (separator.join([*columns, SURPLUS]) + "\n" + text[start:]).encode(),
-                separator=separator,
-                infer_schema=False,
-                truncate_ragged_lines=True,
+            filled = cells.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
+            self.cells = filled.with_columns(pl.col(SURPLUS).is_not_null()).collect(
+                engine="streaming"
             )
         except pl.exceptions.PolarsError:
             raise InputError(f"{path}: a quotation mark in it is never closed") from None
-        cells = cells.select(pl.all().str.strip_chars(' \t\u00a0"').replace("", None))
-        filled = pl.any_horizontal(pl.exclude(ROW).is_not_null())
-        self.cells = cells.with_row_index(ROW, row + 1).filter(filled)
-        self.refuse(
-            self.cells[SURPLUS].is_not_null(), lambda _: "it has more cells than the header names"
-        )
+        self.refuse(self.cells[SURPLUS], lambda _: "it has more cells than the header names")
         if self.cells.is_empty():
             raise InputError(f"{path}: there are no rows below the header, in row {row}")
         others = ((name, self.cells[columns[at]]) for at, name in enumerate(names) if name)
-        self.unused = {n: c for n, c in others if n not in self._known and c.null_count() < len(c)}
+        self.unused = {n: c for n, c in others if n not in known and c.null_count() < len(c)}
 
     def __contains__(self, name: str) -> bool:
         return name in self.cells.columns
+
+    def set_aside(self, names: Collection[str]) -> None:
+        """Count these columns as unused after all."""
+        self.unused |= {name: self.cells[name] for name in names if name in self}
+        self.cells = self.cells.drop(names, strict=False)
 
     def refuse(self, wrong: pl.Series, explain: Callable[[dict[str, str]], str]) -> None:
         """Raise for the first row that is wrong, if any is."""
@@ -80,7 +77,21 @@ class Table:
 
     def texts(self, name: str, needed: pl.Series | bool = True) -> pl.Series:
         """Names that look the same are the same."""
-        return self._filled(name, plain(self.cells[name]), needed)
+        return self._filled(name, plain(self.cells[name].cast(pl.String)), needed)
+
+    def coded(self, name: str, needed: pl.Series | bool = True) -> tuple[pl.Series, pl.Series]:
+        """The distinct texts of a column, and each row's place among them. It suits long tables."""
+        cells = self.cells[name]
+        distinct = cells.drop_nulls().unique()
+        texts = plain(
+            distinct.fill_nan(None).cast(pl.String)
+            if cells.dtype.is_float()
+            else distinct.cast(pl.String)
+        )
+        distinct, texts = distinct.filter(texts.is_not_null()), texts.drop_nulls()
+        numbers = pl.int_range(len(texts), dtype=pl.UInt32, eager=True)
+        places = cells.replace_strict(distinct, numbers, default=None, return_dtype=pl.UInt32)
+        return texts, self._filled(name, places, needed)
 
     def numbers(self, name: str, needed: pl.Series | bool = True) -> pl.Series:
         """With a decimal point or a decimal comma. Cells that are not needed may be empty."""
@@ -139,48 +150,24 @@ class Table:
                 ),
             )
 
-    def _header(self, text: str) -> tuple[int, str, list[str], int] | None:
-        """The row that names the most columns: its number, separator and names, and its end."""
-        candidates = [
-            (row, separator, _names(line[0], separator), line.end())
-            for row, line in zip(
-                range(1, HEADER_WITHIN + 1), re.finditer(".*\n", text), strict=False
-            )
-            for separator in SEPARATORS
-        ]
-        best = max(candidates, key=lambda each: len(self._known & set(each[2])), default=None)
-        return best if best and self._known & set(best[2]) else None
 
-    def _text(self) -> str:
-        """Only names can be affected by an 8-bit encoding, and escaping keeps them distinct."""
-        data = self.path.read_bytes()
-        text = data.decode(json.detect_encoding(data), "backslashreplace")  # UTF-8, 16 or 32
-        text = text.replace("\\xa0", " ")  # the non-breaking space of 8-bit encodings
-        return text.replace("\r\n", "\n").replace("\r", "\n") + "\n"
+def _cells(source: Source, header: Header, columns: list[str]) -> pl.LazyFrame:
+    if isinstance(frame := source.content, pl.DataFrame):
+        kept = (x if x.dtype.is_numeric() else _as_text(x) for x in frame.iter_columns())
+        return pl.LazyFrame(dict(zip(columns, kept, strict=False))).with_columns(**{SURPLUS: None})
+    first = header.separator.join([*columns, SURPLUS]) + "\n"
+    return pl.scan_csv(
+        (first + frame[header.end :]).encode(),
+        separator=header.separator,
+        infer_schema=False,
+        truncate_ragged_lines=True,
+    )
 
-    def _sheet(self, wanted: str | None) -> str:
-        """The one sheet that has the header, as text."""
-        from python_calamine import CalamineError, CalamineWorkbook
 
-        sheets = {}
-        try:
-            book = CalamineWorkbook.from_path(self.path)
-            for name in [wanted] if wanted else book.sheet_names:
-                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-                rows = sheet.to_python(skip_empty_area=False)
-                csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-                    [repr(c).removesuffix(".0") if isinstance(c, float) else c for c in row]
-                    for row in rows
-                )
-                if self._header(text.getvalue()):
-                    sheets[name] = text.getvalue()
-        except CalamineError as error:
-            raise InputError(f"cannot read {self.path}: {error}") from None
-        if len(sheets) > 1:
-            raise InputError(
-                f"{self.path} has a table in each of {', '.join(sheets)}: add `sheet=`"
-            )
-        return next(iter(sheets.values()), "")
+def _as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype.is_object():
+        return pl.Series(map(str, cells.to_list()))
+    return cells.cast(pl.String)
 
 
 def plain(texts: pl.Series) -> pl.Series:
@@ -190,9 +177,3 @@ def plain(texts: pl.Series) -> pl.Series:
     visible = texts.str.replace_all(r"\p{Cf}", "").str.normalize("NFKC")
     spaced = visible.str.replace_all("\u2010", "-").str.replace_all(r"[\s\p{Cc}]+", " ")
     return spaced.str.strip_chars().replace("", None)
-
-
-def _names(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
-    cells = [INVISIBLE.sub("", unicodedata.normalize("NFKC", cell)) for cell in cells]
-    return [re.sub(r"[\s-]+", "_", cell.strip().lstrip("# ").lower()) for cell in cells]

@@ -2,13 +2,13 @@
 
 import dataclasses
 import math
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from observer_nets import roc
+from observer_nets.analysis.interval import Interval
+from observer_nets.analysis.readers.findings import ReaderStudyResult
 from observer_nets.analysis.settings import EvaluationSettings
 
 FORMAT_VERSION = 1
@@ -21,41 +21,16 @@ TITLES = {
     "partial_auc": "partial AUC",
     "sensitivity": "sensitivity",
 }
-OF_A_STUDY = ("notes", "dose_curves", "dose_saving", "dose_saving_by_insert", "stages")
+OF_A_STUDY: tuple[str, ...] = (
+    "notes",
+    "dose_curves",
+    "dose_saving",
+    "dose_saving_by_insert",
+    "stages",
+)
+OF_A_STUDY += ("reader_study",)
 THRESHOLD = 2.0  # the d′ of a contrast-detail curve, which is an AUC of 0.92
 MAX_DISAGREEING = 0.02  # the share of images, for chains to count as converged
-
-
-@dataclass(kw_only=True)
-class Interval:
-    """A value with its confidence interval, whose ends may be infinite."""
-
-    value: float
-    se: float | None = None
-    ci: tuple[float, float]
-    p: float | None = None  # of a difference
-    cases_needed: float | None = None  # infinite if no number of cases would do
-    training_sd: float | None = None
-
-    @classmethod
-    def of(cls, statistic: roc.Statistic, settings: EvaluationSettings) -> "Interval":
-        if not isinstance(statistic, roc.Difference):
-            ends = statistic.interval(settings.level, settings.interval)
-            return cls(value=statistic.value, se=statistic.se, ci=ends)
-        test = settings.interval, settings.alternative
-        ends = statistic.interval(settings.level, *test)
-        return cls(value=statistic.value, se=statistic.se, ci=ends, p=statistic.p_value(*test))
-
-    def __format__(self, style: str) -> str:
-        """With more decimals than asked for, if the interval would otherwise round to nothing."""
-        style, width = style or ".3f", self.ci[1] - self.ci[0]
-        if (fixed := re.fullmatch(r"(.*\.)(\d+)f", style)) and 1e-9 < width < math.inf:
-            style = f"{fixed[1]}{max(int(fixed[2]), math.ceil(math.log10(2 / width)))}f"
-        value, low, high = (format(x, style) for x in (self.value, *self.ci))
-        return f"{value} [{low}, {high}]".replace("+inf", "∞").replace("inf", "∞")
-
-    def __str__(self) -> str:
-        return format(self)
 
 
 @dataclass(kw_only=True)
@@ -313,6 +288,7 @@ class Findings:
     dose_curves: list[DoseCurve] | None = None
     dose_saving: list[DoseSaving] | None = None  # over all inserts, with each pair in both orders
     dose_saving_by_insert: list[DoseSaving] | None = None
+    reader_study: ReaderStudyResult | None = None  # in place of runs
 
     def to_dict(self) -> dict[str, Any]:
         """What --json prints. A number that is infinite or not determined is None."""

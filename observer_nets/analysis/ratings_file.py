@@ -1,7 +1,9 @@
 """Tables of ratings: read from anywhere, and written so that they read back to the same figures."""
 
 import dataclasses
+from collections.abc import Hashable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ from data_gen.io.tables import ROW, Table
 from observer_nets import roc
 from observer_nets.analysis import table_checks
 from observer_nets.analysis.system import ObserverRatings, System
+from observer_nets.analysis.table_names import Who, case_ids, rated_by
 
 REQUIRED = ("case", "truth", "rating")
 # The optional fields of Ratings. Plainer names could be a user's own: a patient's weight or group.
@@ -24,106 +27,110 @@ REPEAT = "training_repeat"
 OPTIONAL = ("location", "observer", "detection_rating", REPEAT, *EXTRA.values())
 
 
-def read_ratings(path: Path, name: str, sheet: str | None = None) -> System:
-    """A table of ratings as a system."""
-    try:
-        table = Table(path, REQUIRED, OPTIONAL, sheet)
-    except InputError:
-        table_checks.refuse_reader_study(path)
-        raise
-    frame, missing = _cases(table), table_checks.unrated(table)
-    notes = [*table_checks.check_other_columns(path, table.unused, frame, EXTRA["group"])]
-    _refuse_repeats(table, frame)
-    notes += table_checks.check_missing(table, frame, missing)
-    table.cells, frame = table.cells.filter(~missing), frame.filter(~missing)
+class Rated(NamedTuple):
+    ratings: dict[Who, list[roc.Ratings]]  # one for each training
+    localizes: bool
+    notes: list[str]
+    cases: pl.DataFrame  # each one's `id`, its hash as `case`, its `truth`, and its first row
+
+
+def as_system(rated: Rated, name: str, origin: Hashable) -> System:
+    observers = {
+        (title := who.name or "observer"): ObserverRatings(title, ratings, "a table", origin)
+        for who, ratings in rated.ratings.items()
+    }
+    return System(name, observers, rated.localizes, facts={"notes": rated.notes or None})
+
+
+def read_ratings(table: Table) -> Rated:
+    """A table with a row for each case that an observer, or a reader in a modality, rated."""
+    truth, (ids, case), (everyone, observer) = (
+        table.counts("truth"),
+        case_ids(table),
+        rated_by(table),
+    )
+    frame = table.cells.select(ROW).with_columns(case=case, truth=truth, observer=observer)
+    # Where our export is joined to readers' rows, only its own rows have its columns.
+    ours = table.cells["reader"].is_null() if "reader" in table else True
+    frame = frame.with_columns(**{REPEAT: table.counts(REPEAT, ours) if REPEAT in table else 1})
+    if (group := EXTRA["group"]) in table:
+        frame = frame.with_columns(**{group: table.texts(group).str.to_lowercase().rank("dense")})
+    key = "modality" if "reader" in table or "modality" in table else "observer"
+    notes = [*table_checks.check_other_columns(table.path, table.unused, frame, group, key)]
+    cases = _checked_cases(table, frame)
+    cases = cases.with_columns(id=ids[cases["case"]], case=ids.hash()[cases["case"]])
+    if (missing := table_checks.unrated(table)).any():
+        notes += table_checks.check_missing(table, frame, missing)
+        table.cells, frame = table.cells.filter(~missing), frame.filter(~missing)
     frame = frame.with_columns(**_answers(table, frame["truth"] > 0))
     notes += table_checks.check_codes(table, frame)
     # A detection study is exported with the one location there is, on every row.
     localizes = "location" in table and not (
         frame["truth"].max() == 1 and (frame["location"] == 1).all()
     )
-    observers = {}
+    ratings, hashes = {}, ids.hash().to_numpy()  # as text they match another table's, but slowly
     for rows in frame.partition_by("observer"):
-        title = rows["name"][0]
+        who = everyone[rows["observer"][0]]
         repeats = [each.sort("case") for each in rows.partition_by(REPEAT)]
         if any(not each["case"].equals(repeats[0]["case"]) for each in repeats[1:]):
-            raise InputError(f"{path}: the repeats of {title!r} do not all hold the same cases")
+            raise InputError(f"{table.path}: the repeats of {who} do not all hold the same cases")
         try:
-            ratings = [_ratings(each) for each in repeats]
+            ratings[who] = [_ratings(each, hashes) for each in repeats]
         except ValueError as error:
             span = f"rows {rows[ROW][0]} to {rows[ROW][-1]}"
             present = int((repeats[0]["truth"] > 0).sum())
             raise InputError(
-                f"{path}, {span}: {error} ({title!r} has {present} with and "
+                f"{table.path}, {span}: {error} ({who} has {present} with and "
                 f"{len(repeats[0]) - present} without)"
             ) from None
-        observers[title] = ObserverRatings(title, ratings, "a table", path.resolve())
-    return System(name, observers, localizes, facts={"notes": notes or None})
-
-
-def _cases(table: Table) -> pl.DataFrame:
-    """What was rated, and by whom. Ids and names that differ only in letter case are the same."""
-    truth, ids = table.counts("truth"), table.texts("case")
-    numbered = ids.cast(pl.Int64, strict=False)
-    names = pl.lit("observer")
-    if "observer" in table:
-        names = pl.lit(
-            table.texts("observer").str.normalize("NFKC").str.replace_all(r"[\p{C}\s]+", " ")
-        )
-    columns: dict[str, pl.Series | pl.Expr] = {
-        "case": ids.str.to_lowercase() if numbered.has_nulls() else numbered,
-        "truth": truth,
-        "name": names,
-        "observer": names.str.to_lowercase(),
-        REPEAT: table.counts(REPEAT) if REPEAT in table else pl.lit(1),
-    }
-    if EXTRA["group"] in table:
-        columns[EXTRA["group"]] = table.texts(EXTRA["group"]).str.to_lowercase().rank("dense")
-    return table.cells.select(ROW).with_columns(**columns)
+    return Rated(ratings, localizes, notes, cases)
 
 
 def _answers(table: Table, present: pl.Series) -> dict[str, pl.Series]:
-    columns = {}
-    for name in ("rating", "detection_rating", EXTRA["weight"]):
-        if name in table:
-            columns[name] = table.numbers(name)
+    ours = table.cells["reader"].is_null() if "reader" in table else True
+    columns = {"rating": table.numbers("rating")}
+    if (name := "detection_rating") in table:
+        columns[name] = table.numbers(name, ours).fill_null(columns["rating"])
+    if (name := EXTRA["weight"]) in table:
+        columns[name] = table.numbers(name)
     for name in ("location", EXTRA["correct"], EXTRA["fold"]):
         if name in table:
             columns[name] = table.counts(name, needed=present).fill_null(0)
     return columns
 
 
-def _refuse_repeats(table: Table, frame: pl.DataFrame) -> None:
-    if frame["case"].n_unique() == len(frame):
-        return
-    same_reading = ("case", "observer", REPEAT)
-    checks = frame.select(
-        ROW,
-        first_of_case=pl.col(ROW).first().over("case"),
-        other_truth=pl.col("truth") != pl.col("truth").first().over("case"),
-        first_of_reading=pl.col(ROW).first().over(same_reading),
-    )
-
-    def earlier(row: dict[str, str], column: str) -> int:
-        return checks.filter(pl.col(ROW) == row[ROW])[column][0]
-
+def _checked_cases(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
+    """The first row of each case, once it is known to have one truth and one rating a reading."""
+    cases = frame.select("case", "truth", ROW).unique("case", keep="first").sort("case")
     table.refuse(
-        checks["other_truth"],
+        cases["truth"][frame["case"]] != frame["truth"],
         lambda row: (
-            f"case {row['case']!r} has truth {row['truth']} here, and another truth in "
-            f"row {earlier(row, 'first_of_case')}. Each case needs its own id"
+            f"case {row['case']!r} has truth {row['truth']} here, and another truth in row "
+            f"{cases[ROW][frame.filter(pl.col(ROW) == row[ROW])['case'][0]]}. Each case needs its "
+            "own id"
         ),
     )
-    table.refuse(
-        checks["first_of_reading"] != checks[ROW],
-        lambda row: (
-            f"case {row['case']!r} is repeated from row {earlier(row, 'first_of_reading')}"
-            + ("" if "observer" in table else ". Several readers need a column named `observer`")
-        ),
-    )
+    repeat = frame[REPEAT].fill_null(1).cast(pl.Int64)
+    reading = (repeat * len(frame) + frame["observer"]).to_numpy() * len(cases) + frame[
+        "case"
+    ].to_numpy()
+    if not np.diff(np.sort(reading)).all():
+        first = frame.select(pl.col(ROW).first().over("case", "observer", REPEAT))[ROW]
+        advice = ". Several readers need a column named `reader`, and several observers `observer`"
+        if "observer" in table or "reader" in table:
+            advice = ". Several readings of it need a column named `modality`" * (
+                "modality" not in table
+            )
+        table.refuse(
+            repeated := first != frame[ROW],
+            lambda row: (
+                f"case {row['case']!r} is repeated from row {first.filter(repeated)[0]}{advice}"
+            ),
+        )
+    return cases
 
 
-def _ratings(rows: pl.DataFrame) -> roc.Ratings:
+def _ratings(rows: pl.DataFrame, hashes: np.ndarray) -> roc.Ratings:
     def column(name: str, otherwise: str) -> np.ndarray:
         return rows[name if name in rows.columns else otherwise].to_numpy()
 
@@ -132,8 +139,7 @@ def _ratings(rows: pl.DataFrame) -> roc.Ratings:
         rows["rating"].to_numpy(),
         column("location", "truth"),
         column("detection_rating", "rating"),
-        # As text, since another table's ids may not all be numbers. Hashes are quick to match.
-        case=rows["case"].cast(pl.String).hash().to_numpy(),
+        case=hashes[rows["case"].to_numpy()],
         **{field: rows[name].to_numpy() for field, name in EXTRA.items() if name in rows.columns},
     )
 

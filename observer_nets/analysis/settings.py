@@ -2,11 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, get_args
 
+import numpy as np
+
 from data_gen.errors import InputError, require
+from data_gen.io.table_sources import is_frame
 from observer_nets import roc
 
 DEFAULT_CASES = 10_000
@@ -24,6 +28,29 @@ RULES: dict[str, tuple[Any, Callable[[Any], bool], str]] = {
     "precision": (Real, lambda x: 1e-9 < x < 1, "a half-width between 0 and 1"),
     "paired": (bool, lambda x: True, "True or False"),
 }
+POSITIVE = (Real, lambda x: 0 < x < math.inf, "a number above 0")
+LIST = list | tuple
+FOR_READER_STUDIES: dict[str, tuple[Any, Callable[[Any], bool], str]] = {
+    **dict.fromkeys(("figure", "method", "fixed", "convention"), (str, bool, "a name")),
+    **dict.fromkeys(("margin", "effect", "radius"), POSITIVE),
+    "algorithm": (LIST, lambda x: all(isinstance(name, str) for name in x), "a list of names"),
+    "threshold": (Real, math.isfinite, "a rating"),
+    "rates": (LIST, lambda x: bool(x) and all(map(_is_positive, x)), "numbers above 0"),
+    "power": (Real, lambda x: 0 < x < 1, "between 0 and 1"),
+    "plan": (LIST, lambda x: len(x) == 2 and all(map(_is_count, x)), "readers, then cases"),
+    "ignore": (object, lambda x: isinstance(x, str | os.PathLike) or is_frame(x), "a table"),
+    "max_marks": RULES["cases"],
+}
+RULES |= FOR_READER_STUDIES
+READER_STUDIES = "reader studies, such as a table with the columns `reader` and `modality`"
+
+
+def _is_positive(value: object) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < math.inf
+
+
+def _is_count(value: Any) -> bool:
+    return _is_positive(value) and value == int(value)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,14 +72,36 @@ class EvaluationSettings:
     fpf: float | None = None
     fit: str | None = None
     precision: float | None = None
+    figure: str | None = None  # from here on, for reader studies: see docs/reader-studies.md
+    method: str | None = None
+    fixed: str | None = None
+    convention: str | None = None
+    algorithm: Sequence[str] | None = None
+    margin: float | None = None
+    threshold: float | None = None
+    rates: Sequence[float] | None = None
+    power: float | None = None
+    effect: float | None = None
+    plan: Sequence[float] | None = None
+    radius: float | None = None
+    ignore: Any = None
+    max_marks: int | None = None
+
+    def refuse(self, keys: Iterable[str], kind: str) -> None:
+        """Raise if any of these is given, since it is for another kind of source."""
+        for key in keys:
+            if getattr(self, key) is not None:
+                raise InputError(f"`{key}=` is for {kind}")
 
     def updated(self, options: Mapping[str, Any]) -> "EvaluationSettings":
         """With those options that are not None, each checked."""
         given = {key: value for key, value in options.items() if value is not None}
+        if isinstance(given.get("algorithm"), str):
+            given["algorithm"] = [given["algorithm"]]
         for key, value in given.items():
             if key not in vars(self):
                 raise InputError(f"`{key}=` is not an option: there are {', '.join(vars(self))}")
             kind, allowed, expected = RULES.get(key, (object, lambda x: True, ""))
             require(isinstance(value, kind) and allowed(value), key, expected, value)
-            given[key] = value.item() if key in RULES and hasattr(value, "item") else value
+            given[key] = value.item() if isinstance(value, np.generic) else value
         return dataclasses.replace(self, **given)

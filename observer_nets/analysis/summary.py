@@ -31,7 +31,9 @@ from observer_nets.analysis.findings import (
 )
 from observer_nets.analysis.fourier_route import add_fourier
 from observer_nets.analysis.ideal_gap import IDEAL, add_ideal_gaps
-from observer_nets.analysis.settings import EvaluationSettings
+from observer_nets.analysis.readers.conclusion import reader_conclusion
+from observer_nets.analysis.readers.summary import analysed, summarise_readers
+from observer_nets.analysis.settings import FOR_READER_STUDIES, READER_STUDIES, EvaluationSettings
 from observer_nets.analysis.stages import stage_results
 from observer_nets.analysis.system import ObserverRatings, System
 from observer_nets.roc.figures import FEWEST_ABOVE, independent_cases
@@ -50,6 +52,14 @@ FigureOf = Callable[[roc.Ratings], roc.Estimate]
 
 
 def summarise(systems: Sequence[System], settings: EvaluationSettings) -> Findings:
+    if any(system.readings for system in systems) and len(systems) > 1:
+        raise InputError("a reader study is not compared with others: join their tables")
+    if readings := systems[0].readings:
+        study = analysed(readings, settings)
+        result = summarise_readers(study, readings, settings)
+        finding = reader_conclusion(study, result, settings)
+        return Findings([], [], settings, finding, reader_study=result)
+    settings.refuse(FOR_READER_STUDIES, READER_STUDIES)
     estimates = {
         (system.name, name): _estimates(system, name, settings.fpf)
         for system in systems

@@ -36,6 +36,16 @@ class ObserverRatings:
 
 
 @dataclass(frozen=True)
+class Readings:
+    """A reader study. Each algorithm is a modality of its own."""
+
+    each: Mapping[tuple[str, str], roc.Ratings | roc.Marks]  # by modality and reader
+    algorithms: Sequence[str]
+    localizes: bool
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
 class System:
     """A task's observers, a point of a sweep, or a table of ratings."""
 
@@ -45,6 +55,7 @@ class System:
     rule: roc.DecisionRule = field(default_factory=roc.DecisionRule)
     facts: Mapping[str, Any] = field(default_factory=dict)  # fields of its RunResult
     truth: Mapping[str, np.ndarray] = field(default_factory=dict)  # of each case, beside its label
+    readings: Readings | None = None  # in place of observers
     swept: Swept | None = None
     place: Mapping[str, Any] | None = None  # the settings that tell it from the others of a study
     chain: tuple[tuple[str, str], ...] = ()  # each stage's name and settings, if it is simulated

@@ -5,13 +5,12 @@ Each check refuses the table, or else yields notes on how it was read.
 
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from data_gen.errors import InputError
-from data_gen.io.tables import WORKBOOKS, Table
+from data_gen.io.tables import Table
 
 NAMED = r"(.*_)?({})s?_?(id|name|no|nr|num|number|code|type|level|index|#)?"
 # Names of columns that say whose ratings these are or of what, and which cases are related.
@@ -26,34 +25,17 @@ MOST_MISSING = 0.1  # of an observer's ratings of one class
 MISSING_CODES = (99, 999, 9999)
 
 
-def refuse_reader_study(path: Path) -> None:
-    """Of a file that could not be read as a table, if it has one of these known layouts."""
-    if path.suffix.lower() in WORKBOOKS:
-        from python_calamine import CalamineError, CalamineWorkbook
-
-        try:
-            sheets = {name.lower() for name in CalamineWorkbook.from_path(path).sheet_names}
-        except CalamineError:
-            return
-        layout = "RJafroc" if "truth" in sheets and sheets & {"tp", "ll"} else None
-    else:
-        layout = "iMRMC" if b"BEGIN DATA" in path.read_bytes().upper() else None
-    if layout:
-        raise InputError(
-            f"{path} is a reader study in the layout of {layout}, which is not read. Write one "
-            "table with a row for each reading, and the columns `case`, `truth`, `rating` and "
-            "`observer`, where `observer` names both the reader and the modality"
-        )
-
-
 def check_other_columns(
-    path: Path, others: Mapping[str, pl.Series], frame: pl.DataFrame, group: str
+    path: str, others: Mapping[str, pl.Series], frame: pl.DataFrame, group: str, key: str
 ) -> Iterator[str]:
-    """Pooling two treatments, or taking one patient's cases as independent, changes the answer."""
+    """Pooling two treatments, or taking one patient's cases as independent, changes the answer.
+    `key` is the column that tells conditions apart."""
     varying = {name: cells for name, cells in others.items() if cells.n_unique() > 1}
     unit = group if group in frame.columns else "case"
     for name, cells in varying.items():
-        rows = frame.with_columns(other=cells.str.to_lowercase())
+        if not re.fullmatch(f"{UNIT}|{CONDITION}", name):
+            continue
+        rows = frame.with_columns(other=cells.cast(pl.String).str.to_lowercase())
         if re.fullmatch(UNIT, name) and _varies(rows.drop_nulls("other"), unit, "other"):
             raise InputError(
                 f"{path}: cases with the same `{name}` are not independent. Name that column "
@@ -64,7 +46,7 @@ def check_other_columns(
         if divides and _varies(rows, "other", "observer", pl.col("truth") > 0):
             raise InputError(
                 f"{path}: the ratings differ in `{name}`, and would be pooled. To tell them apart, "
-                "name that column `observer`, or join it to that one (as in reader1-old), or give "
+                f"name that column `{key}`, or join it to that one (as in old-low), or give "
                 f"each its own table. If it marks related cases, name it `{group}`. To pool them, "
                 "remove it"
             )
@@ -78,7 +60,12 @@ def _varies(rows: pl.DataFrame, column: str, *within: str | pl.Expr) -> bool:
 
 def unrated(table: Table) -> pl.Series:
     """Whether each row lacks its rating."""
-    return table.cells["rating"].fill_null("").str.to_lowercase().is_in(MISSING)
+    cells = table.cells["rating"]
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64).fill_nan(None).is_null()
+    texts = cells.filter(cells.cast(pl.Float64, strict=False).fill_nan(None).is_null())
+    spellings = texts.filter(texts.str.to_lowercase().is_in(MISSING)).unique()
+    return cells.is_in(spellings.to_list()).fill_null(True)
 
 
 def check_missing(table: Table, frame: pl.DataFrame, missing: pl.Series) -> Iterator[str]:
@@ -101,7 +88,7 @@ def check_codes(table: Table, frame: pl.DataFrame) -> Iterator[str]:
     truth, rating, present = frame["truth"], frame["rating"], frame["truth"] > 0
     location = frame.get_column("location", default=truth)
     # Locations are numbered without gaps, so one or two numbers beyond a gap are not locations.
-    numbers = np.union1d(truth.filter(present), location.filter(location > 0))
+    numbers = np.union1d(truth.filter(present).unique(), location.filter(location > 0).unique())
     beyond = numbers[numbers - numbers[:1] > np.arange(len(numbers))]
     if len(beyond) < min(3, len(numbers)):
         table.refuse(
@@ -111,15 +98,7 @@ def check_codes(table: Table, frame: pl.DataFrame) -> Iterator[str]:
                 "unknown, remove the row. Otherwise number the locations 1, 2, 3, … without gaps"
             ),
         )
-    coded = rating.is_in([float(code) for code in MISSING_CODES])
-    if (scale := rating.filter(~coded)).n_unique() > 1 and (scale.abs() <= 10).all():
-        table.refuse(
-            coded,
-            lambda row: (
-                f"`rating` is {row['rating']}, far above all the others. If it means not rated, "
-                "leave it empty"
-            ),
-        )
+    refuse_rating_codes(table, rating)
     if "location" not in table:
         if truth.filter(present).n_unique() > 1:
             yield "There is no `location` column, so every `truth` above 0 only means a signal."
@@ -140,6 +119,22 @@ def check_codes(table: Table, frame: pl.DataFrame) -> Iterator[str]:
             lambda row: (
                 f"`location` is {row['location']} where `truth` is {row['truth']}, and it seems to "
                 "be counted from 0. Count both from 1"
+            ),
+        )
+
+
+def refuse_rating_codes(table: Table, rating: pl.Series) -> None:
+    coded = rating.is_in([float(code) for code in MISSING_CODES])
+    if (
+        coded.any()
+        and (scale := rating.filter(~coded)).n_unique() > 1
+        and (scale.abs() <= 10).all()
+    ):
+        table.refuse(
+            coded,
+            lambda row: (
+                f"`rating` is {row['rating']}, far above all the others. If it means not rated, "
+                "leave it empty"
             ),
         )
 

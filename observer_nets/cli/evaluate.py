@@ -13,6 +13,7 @@ from observer_nets.cli.arguments import (
     load_plugins,
     numbers,
 )
+from observer_nets.cli.reader_arguments import add_reader_arguments
 from observer_nets.storage.files import digest, folder_name
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="RUN",
-        help="folders of runs or sweeps, or tables of ratings (default: the newest in runs/)",
+        help="runs, sweeps, tables of ratings or a reader study (default: the newest in runs/)",
     )
     add_shared_arguments(
         parser,
@@ -45,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", type=Path, help="for the report (default: the run's folder, or one in reports/)")
     add_evaluation_arguments(parser)
+    add_reader_arguments(parser)
 
 
 def add_evaluation_arguments(parser: argparse.ArgumentParser) -> None:
@@ -99,7 +101,7 @@ def settings_of(options: argparse.Namespace) -> "EvaluationSettings":
     from observer_nets.analysis.settings import EvaluationSettings
 
     settings = EvaluationSettings()
-    return settings.updated({key: getattr(options, key) for key in vars(settings)})
+    return settings.updated({key: getattr(options, key, None) for key in vars(settings)})
 
 
 def run(options: argparse.Namespace) -> None:

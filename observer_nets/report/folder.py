@@ -22,7 +22,7 @@ from observer_nets.storage.manifest import (
 )
 
 PAGE = "report.html"
-PLOTS = r"(l?roc|sweep|differences|calibration|depth-search)\.(png|pdf)"
+PLOTS = r"((l|a?f)?roc|forest|sweep|differences|calibration|depth-search)\.(png|pdf)"
 TABLES = r"(ratings|posteriors)(-\d+)?\.csv"
 Writers = dict[str, Callable[[Path], object]]
 
@@ -53,7 +53,7 @@ def write_evaluation(
     """`sources` are the files that were read, which are never removed."""
     writers: Writers = _report(systems, findings, command) if report else {}
     for number, system in enumerate(systems, 1):
-        if all(rated.scores for rated in system.observers.values()):
+        if system.observers and all(rated.scores for rated in system.observers.values()):
             suffix = f"-{number}.csv" if len(systems) > 1 else ".csv"
             writers[f"ratings{suffix}"] = functools.partial(write_ratings, system)
             if posteriors:

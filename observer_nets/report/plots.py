@@ -19,6 +19,7 @@ from observer_nets.analysis.findings import (
 )
 from observer_nets.analysis.system import System
 from observer_nets.report.curve_plots import MAX_BANDS, curves_figure
+from observer_nets.report.reader_plots import reader_figures
 from observer_nets.report.stage_plot import stages_figure
 from observer_nets.report.styles import line_style, styles_for
 from observer_nets.report.tables import pair_label, shown_differences
@@ -34,6 +35,10 @@ class Plot(NamedTuple):
 
 
 def plots(systems: Sequence[System], findings: Findings) -> Iterator[Plot]:
+    if findings.reader_study and (readings := systems[0].readings):
+        for name, caption, figure in reader_figures(readings, findings.reader_study):
+            yield Plot((name,), "figures", caption, figure)
+        return
     runs, localizes = findings.runs, any(system.localizes for system in systems)
     areas = ["alroc", "auc"] if all(system.localizes for system in systems) else ["auc"]
     titles = {name: each.title for system in systems for name, each in system.observers.items()}

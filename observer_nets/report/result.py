@@ -26,6 +26,7 @@ class Result(Findings):
         runs: Each system's `name`, and its `observers` with their figures.
         differences: Between each two observers of a system, and each observer's across systems.
         conclusion: The finding, in words.
+        reader_study: In place of `runs`, for readers: its `modalities`, `test` and `differences`.
         systems: The ratings and scores behind the figures.
 
     Example:
@@ -42,6 +43,8 @@ class Result(Findings):
 
     def __getitem__(self, name: str) -> ObserverResult:
         """An observer's figures, by its name or, with several systems, by "system/observer"."""
+        if self.reader_study:
+            raise InputError("a reader study's figures are in `.reader_study.modalities`")
         prefix = "{}/" * (len(self.runs) > 1)
         found = {
             prefix.format(run.name) + observer: result
@@ -63,6 +66,10 @@ class Result(Findings):
             rows = [
                 ({"a": d.a, "b": d.b, "paired": d.paired}, d.figures()) for d in self.differences
             ]
+        if study := self.reader_study:
+            rows = [({"modality": name}, {study.figure: x}) for name, x in study.modalities.items()]
+            if differences:
+                rows = [({"a": d.a, "b": d.b}, {study.figure: d}) for d in study.differences]
         return pl.DataFrame(
             whose
             | {"figure": figure, "value": x.value, "low": x.ci[0], "high": x.ci[1], "se": x.se}
@@ -76,20 +83,28 @@ class Result(Findings):
 
         Args:
             ax: Matplotlib axes; by default, those of a new pyplot figure.
-            curve: "roc" or "lroc"; by default LROC if there are several locations.
+            curve: "roc" or "lroc"; by default LROC if there are several locations. A reader study
+                has its figure's curve, averaged over readers; one of marks also has "froc".
         """
         import matplotlib.axes  # only now, since it is slow to import
 
         from observer_nets.report.curve_plots import Line, draw_curves
+        from observer_nets.report.reader_plots import draw_average_curves
         from observer_nets.report.styles import RC, styles_for
 
         curves = ["lroc", "roc"] if all(system.localizes for system in self.systems) else ["roc"]
+        if (study := self.reader_study) and (readings := self.systems[0].readings):
+            curves = [*dict.fromkeys([study.curve, *curves, *["froc"] * ("froc" in study.curve)])]
         require(curve in (None, *curves), "curve", " or ".join(curves), curve)
         if ax is None:
             from matplotlib import pyplot
 
             ax = pyplot.subplots(figsize=(5, 4.6), layout="constrained")[1]
         require(isinstance(ax, matplotlib.axes.Axes), "ax", "one set of Matplotlib axes", ax)
+        if study and readings:
+            with matplotlib.rc_context(RC):
+                draw_average_curves(ax, readings, study, curve or study.curve)
+            return ax
         lines = {}
         for system, run in zip(self.systems, self.runs, strict=True):
             prefix = f"{system.name}, " * (len(self.runs) > 1)

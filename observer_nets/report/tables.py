@@ -1,7 +1,6 @@
 """Findings as sections of text and tables, which the terminal and the page both show."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from observer_nets.analysis.design import Design
 from observer_nets.analysis.findings import (
@@ -13,33 +12,23 @@ from observer_nets.analysis.findings import (
     ObserverResult,
 )
 from observer_nets.report import remarks
+from observer_nets.report.reader_tables import reader_sections
+from observer_nets.report.section import Section, Table
 
 FIGURES = {name: TITLES[name] for name in ("alroc", "auc", "pcl")}
 AT_FPF = {name: title for name, title in TITLES.items() if name not in FIGURES}
 MAX_CLASSES_SHOWN = 26
 
 
-class Table(NamedTuple):
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-
-    @classmethod
-    def of(cls, caption: str, records: list[dict[str, str]]) -> "Table":
-        """With the columns in which any record has something."""
-        header = list(dict.fromkeys(key for each in records for key in each if each[key]))
-        return cls(caption, header, [[each.get(key, "") for key in header] for each in records])
-
-
-class Section(NamedTuple):
-    key: str
-    title: str
-    tables: list[Table]
-    remarks: list[str]
-
-
 def sections(findings: Findings) -> list[Section]:
-    everything = (
+    study = findings.reader_study
+    everything = reader_sections(study, findings.settings) if study else _of_runs(findings)
+    trimmed = (each._replace(tables=[t for t in each.tables if t.rows]) for each in everything)
+    return [section for section in trimmed if section.tables or section.remarks]
+
+
+def _of_runs(findings: Findings) -> tuple[Section, ...]:
+    return (
         Section(
             "figures", "Figures of merit", [*_figures(findings)], [*remarks.on_cases(findings)]
         ),
@@ -58,8 +47,6 @@ def sections(findings: Findings) -> list[Section]:
         ),
         Section("decisions", "Maximum a posteriori decisions", [*_confusions(findings)], []),
     )
-    trimmed = (each._replace(tables=[t for t in each.tables if t.rows]) for each in everything)
-    return [section for section in trimmed if section.tables or section.remarks]
 
 
 def shown_differences(findings: Findings) -> list[Comparison]:

@@ -13,10 +13,21 @@ from observer_nets.roc.estimates import (
     over_repeats,
 )
 from observer_nets.roc.figures import alroc, auc, detectability, efficiency, pcl, sensitivity
+from observer_nets.roc.free_response import (
+    afroc,
+    afroc_curve,
+    cpm,
+    false_marks,
+    froc_curve,
+    lesions_marked,
+)
 from observer_nets.roc.hotelling import HotellingEstimate
+from observer_nets.roc.marks import Marks, match_marks
 from observer_nets.roc.planning import binormal_cases_needed, cases_needed
 from observer_nets.roc.proper_binormal import DegenerateData, ProperBinormal, fit_proper_binormal
 from observer_nets.roc.ratings import Ratings
+from observer_nets.roc.readers.sizing import Sizing
+from observer_nets.roc.readers.study import ReaderStudy
 
 __all__ = [
     "Alternative",
@@ -27,21 +38,31 @@ __all__ = [
     "Difference",
     "Estimate",
     "HotellingEstimate",
+    "Marks",
     "Method",
     "ProperBinormal",
     "Ratings",
+    "ReaderStudy",
+    "Sizing",
     "Statistic",
+    "afroc",
+    "afroc_curve",
     "alroc",
     "auc",
     "binormal_cases_needed",
     "calibration",
     "cases_needed",
     "covariance",
+    "cpm",
     "cross_entropy",
     "detectability",
     "efficiency",
+    "false_marks",
     "fit_proper_binormal",
+    "froc_curve",
+    "lesions_marked",
     "lroc_curve",
+    "match_marks",
     "over_repeats",
     "paired_difference",
     "pcl",

@@ -91,13 +91,13 @@ class Difference(Statistic):
         return self.se / apart if apart > NOTHING else 1.0
 
     @functools.cached_property
-    def _freedom(self) -> float:
+    def freedom(self) -> float:
         """Close systems differ on single pairs of cases, whose variance DeLong's estimate counts
         twice. That is more caution than Student's t would add, so the t fades out."""
         plain = all(x.group is None and x.freedom == math.inf for x in self.samples)
         if plain and isinstance(self.a, Estimate) and self.se > NOTHING and not self.training:
-            return super()._freedom / min(1, 2 * self._shrinkage) ** 2
-        return super()._freedom
+            return super().freedom / min(1, 2 * self._shrinkage) ** 2
+        return super().freedom
 
     @property
     def _error(self) -> float:

@@ -92,11 +92,11 @@ class Statistic:
         return self.value - quantile * self.se, self.value + quantile * self.se
 
     def quantile(self, tail: float, method: Method) -> float:
-        return -float(stdtrit(self._freedom, tail) if method == "adjusted" else ndtri(tail))
+        return -float(stdtrit(self.freedom, tail) if method == "adjusted" else ndtri(tail))
 
     def tail(self, ratio: float, method: Method) -> float:
         """The probability that the estimate is so many standard errors too high, or more."""
-        return float(stdtr(self._freedom, -ratio) if method == "adjusted" else ndtr(-ratio))
+        return float(stdtr(self.freedom, -ratio) if method == "adjusted" else ndtr(-ratio))
 
     def times(self, factor: float) -> "Statistic":
         """This statistic multiplied by a constant."""
@@ -119,7 +119,7 @@ class Statistic:
         )
 
     @functools.cached_property
-    def _freedom(self) -> float:
+    def freedom(self) -> float:
         """Welch and Satterthwaite's."""
         if not self.se:
             return min(part.freedom for part in self.components)

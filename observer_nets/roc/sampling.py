@@ -26,19 +26,23 @@ class Sample(NamedTuple):
     case: np.ndarray | None = None  # ids; without them, cases are matched by their order
     group: np.ndarray | None = None  # numbered from 0, across all the samples of a statistic
     freedom: float = math.inf  # a limit, where only a few of the cases decide the variance
+    centre: float | None = None  # of a case without influence, if that is not the mean
 
     def times(self, factor: float) -> "Sample":
-        return self._replace(placements=factor * self.placements)
+        centre = None if self.centre is None else factor * self.centre
+        return self._replace(placements=factor * self.placements, centre=centre)
 
 
 def components(samples: Sequence[Sample]) -> Iterator[Component]:
     """Groups are the independent units (Obuchowski 1997). Each kind of group (of one class, of the
     other, of both) is a sample of its own, with the small-sample correction of Bell and McCaffrey.
     """
-    for values, _, group, limit in samples:
+    for values, _, group, limit, _ in samples:
         if group is None:
             yield Component(values.var(ddof=1) / len(values), min(len(values) - 1, limit))
-    if not (grouped := [(x, group, limit) for x, _, group, limit in samples if group is not None]):
+    if not (
+        grouped := [(x.placements, x.group, x.freedom) for x in samples if x.group is not None]
+    ):
         return
     count = _group_count(samples)
     shares = np.array([np.bincount(group, None, count) / len(x) for x, group, _ in grouped])
@@ -78,7 +82,7 @@ def paired(a: Sequence[Sample], b: Sequence[Sample]) -> tuple[Sample, ...]:
     given = [_whole(parts, sums) for parts in groupings if any(x is not None for x in parts)]
     if not given:
         return sums
-    joined = _joined(given)
+    joined = joined_groups(given)
     if fewest(joined) >= min(FEWEST_JOINED, *map(fewest, given)) - 1e-9:
         return grouped_by(joined)
     # Groups that overlap in a chain join into one. The sum of the variances under each grouping
@@ -114,7 +118,7 @@ def _whole(parts: Sequence[np.ndarray | None], sums: Sequence[Sample]) -> np.nda
     return np.where(group < 0, group.max() + np.cumsum(group < 0), group)
 
 
-def _joined(groupings: Sequence[np.ndarray]) -> np.ndarray:
+def joined_groups(groupings: Sequence[np.ndarray]) -> np.ndarray:
     """The finest groups that keep together any two cases that either grouping does."""
     first, last = groupings[0], groupings[-1]
     if np.array_equal(first, last):

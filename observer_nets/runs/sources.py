@@ -1,13 +1,13 @@
 """Evaluating runs, sweeps and tables of ratings, given by their paths."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from data_gen.errors import InputError
-from observer_nets.analysis.ratings_file import read_ratings
-from observer_nets.analysis.settings import EvaluationSettings
-from observer_nets.analysis.system import System
+from data_gen.io.table_sources import is_frame
+from observer_nets.analysis.settings import FOR_READER_STUDIES, READER_STUDIES, EvaluationSettings
+from observer_nets.analysis.table_files import read_tables
 from observer_nets.report.result import Result
 
 ONLY_FOR_RUNS = ("cases", "test_seed", "priors", "tolerance", "mcmc_rounds", "overrides")
@@ -29,33 +29,24 @@ def named(paths: Sequence[Path]) -> dict[str, Path]:
 
 
 def evaluate_sources(
-    sources: dict[str, Path],
+    sources: dict[str, Any],
     observers: Sequence[str] | None,
     settings: EvaluationSettings,
     progress: bool = False,
     scratch: Path | None = None,
 ) -> Result:
-    """With a scratch folder, the same call after an interruption resumes."""
-    tables = {name: path for name, path in sources.items() if path.is_file()}
-    given = [key for key in ONLY_FOR_RUNS if getattr(settings, key) is not None]
-    if given and len(tables) == len(sources):
-        raise InputError(f"`{given[0]}=` is for runs, not for tables of ratings")
-    found = {name: [_table(path, name, observers, settings)] for name, path in tables.items()}
+    """Paths or DataFrames. With a scratch folder, the same call after an interruption resumes."""
+    tables = {name: x for name, x in sources.items() if is_frame(x) or x.is_file()}
+    if len(tables) == len(sources):
+        settings.refuse(ONLY_FOR_RUNS, "runs, not for tables of ratings")
+    found = {name: [x] for name, x in read_tables(tables, observers, settings).items()}
     if folders := {name: path for name, path in sources.items() if name not in tables}:
         from observer_nets.runs.testing import measure_folders  # tables need no torch
 
+        if any(system.readings for (system,) in found.values()):
+            raise InputError(
+                f"to join {min(folders)} to readers, evaluate it alone, then give its ratings.csv"
+            )
+        settings.refuse(FOR_READER_STUDIES, READER_STUDIES)
         found |= measure_folders(folders, observers, settings, len(tables), progress, scratch)
-    return Result([system for name in sources for system in found[name]], settings)
-
-
-def _table(
-    path: Path, name: str, observers: Sequence[str] | None, settings: EvaluationSettings
-) -> System:
-    system = read_ratings(path, name, settings.sheet)
-    held = {observer.lower(): observer for observer in system.observers}
-    if unknown := [wanted for wanted in observers or () if wanted.lower() not in held]:
-        raise InputError(
-            f"{path} has no observer {unknown[0]!r}; it has {', '.join(held.values())}"
-        )
-    chosen = [held[wanted.lower()] for wanted in observers or held]
-    return dataclasses.replace(system, observers={each: system.observers[each] for each in chosen})
+    return Result([system for name in sources for system in found.get(name, ())], settings)

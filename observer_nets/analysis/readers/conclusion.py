@@ -1,0 +1,54 @@
+"""The finding of a reader study, in words that can be quoted."""
+
+import dataclasses
+
+from observer_nets import roc
+from observer_nets.analysis.readers.findings import ReaderStudyResult
+from observer_nets.analysis.readers.joining import PANEL
+from observer_nets.analysis.readers.summary import interval, non_inferiority
+from observer_nets.analysis.settings import EvaluationSettings
+
+
+def reader_conclusion(
+    study: roc.ReaderStudy, found: ReaderStudyResult, settings: EvaluationSettings
+) -> str:
+    """It is two-sided, and corrected for the number of pairs of modalities."""
+    scope = {
+        "readers": f"For {'this reader' if found.readers == 1 else 'these readers'} only, and "
+        "cases in general",
+        "cases": "For readers in general, on these cases only",
+        None: "For readers and cases in general",
+    }[study.fixed]
+    if not (pairs := study.pairs):
+        ((name, mean),) = found.modalities.items()
+        return f"{scope}, the {found.title}{f' in {_named(name)}' * (name != PANEL)} is {mean}."
+    level = 1 - (1 - settings.level) / len(pairs)
+    strict = dataclasses.replace(
+        settings, level=level, alternative="two-sided", interval="adjusted"
+    )
+    claims = []
+    for pair in pairs:
+        a, b = sorted(pair, key=lambda name: -study.figure.better * found.modalities[name].value)
+        gap = interval(study, study.difference(a, b), strict)
+        holds = gap.ci[0] > 0 or gap.ci[1] < 0
+        verdict = "is better than" if holds else "is not shown to differ from"
+        size = f"the difference in {found.title} is {gap:+z.4f}"
+        claims.append((gap.p, holds, f"{_named(a)} {verdict} {_named(b)}: {size}"))
+    claims.sort()
+    said = [text for _, holds, text in claims if holds] or [claims[0][2]]
+    sentences = [f"{scope}, {'; '.join(said)}."]
+    if len(said) < len(claims):
+        sentences.append("No other pair is shown to differ.")
+    for each in non_inferiority(study, found.algorithms, strict):
+        sentences.append(
+            f"With a margin of {each.margin:g}, {_named(each.new)} is "
+            f"{'' if each.shown else 'not shown to be '}non-inferior to {_named(each.reference)}."
+        )
+    corrected = f", which allows for {len(pairs)} comparisons" * (len(pairs) > 1)
+    return " ".join([*sentences, f"The confidence level is {100 * level:.4g}%{corrected}."])
+
+
+def _named(modality: str) -> str:
+    if modality == PANEL:
+        return "the average reader"
+    return f"modality {modality}" if modality.isdigit() or len(modality) == 1 else modality

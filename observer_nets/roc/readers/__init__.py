@@ -1,0 +1,1 @@
+"""Reader studies: several readers, who read cases in one or more modalities."""
