@@ -207,7 +207,8 @@ def _estimate(marks: Marks, value: float, left_out: np.ndarray, used: np.ndarray
     samples = tuple(
         Sample(
             value - (side.sum() - 1) * (left_out[side] - value),
-            *(None if ids is None else ids[side] for ids in (marks.case, group)),  # type: ignore[arg-type]
+            None if marks.case is None else marks.case[side],
+            None if group is None else group[side],
             centre=value,
         )
         for side in sides

@@ -148,7 +148,7 @@ def match_marks(
         raise InputError("coordinates must be finite, and no radius negative")
     # By position too, so that a tie between two lesions does not depend on their order.
     order = np.lexsort((*lesions.T, lesion_case))
-    first, end = (lesion_case[order].searchsorted(mark_case, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    first, end = (lesion_case[order].searchsorted(mark_case, side) for side in ("left", "right"))
     nearest = np.full(len(mark_case), np.inf)
     for step in range((end - first).max()):
         mark = np.flatnonzero(first + step < end)

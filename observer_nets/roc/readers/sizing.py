@@ -46,7 +46,7 @@ class Sizing:
         require(0 < abs(effect) < math.inf, "effect", "a difference other than 0", effect)
         require(0.5 < level < 1, "level", "between 0.5 and 1", level)
         parts = pilot.parts({pilot.index(a): 1, pilot.index(b): -1})
-        spread, shared, count = parts.readers, parts.shared, parts.count
+        spread, shared, count = parts.readers, parts.shared, parts.size
         if count == 1 or not pilot.design.nearly_crossed:
             found = "has one reader" if count == 1 else f"is {pilot.design.description}"
             raise InputError(f"sizing needs a crossed pilot with several readers; this one {found}")

@@ -36,12 +36,12 @@ class Parts(NamedTuple):
     freedom: float  # of that spread
     shared: float  # the covariance of two readers, from their cases. An estimate may be negative
     cases: float  # the whole variance over cases, for just these readers
-    count: int  # of readers
+    size: int  # how many readers
 
     @property
     def one_reader(self) -> float:
         """The variance over cases, for a single reader."""
-        return self.count * self.cases - (self.count - 1) * self.shared
+        return self.size * self.cases - (self.size - 1) * self.shared
 
 
 class FTest(NamedTuple):
@@ -196,8 +196,8 @@ class ReaderStudy:
         ):
             return self._parts(signs)
         each = [self._parts({a: 1, b: -1}) for a, b in itertools.combinations(panel, 2)]
-        readers, freedom, shared, cases, _ = np.mean(each, axis=0).tolist()
-        return Parts(readers, freedom * (len(panel) - 1), shared, cases, each[0].count)
+        readers, freedom, shared, cases, _ = np.array(each).mean(axis=0).tolist()
+        return Parts(readers, freedom * (len(panel) - 1), shared, cases, each[0].size)
 
     def is_replaced(self, signs: Signs) -> bool:
         """Whether the unbiased variance is too small to be believed, and so is not used."""
