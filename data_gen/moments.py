@@ -181,7 +181,7 @@ class MomentEstimator:
 
     def typical_image(self) -> Tensor:
         """An image to take from the others, so that float32 sums keep their detail."""
-        if self._exact or self._source == "samples":
+        if self._exact or self.source != "images":
             return (self._exact or self._moments(0))[0][0]
         return self.sample(0, None).first
 
@@ -212,7 +212,7 @@ class MomentEstimator:
 
     def channel_outputs(self, sets: Sequence[tuple[int, Tensor]]) -> list[ChannelOutputs]:
         """For each location and flat channels [L, pixels]. So few moments need no shrinkage."""
-        if self._exact or self._source == "samples":
+        if self._exact or self.source != "images":
             moments = self._exact or self._moments(0)
             return [self._from_operators(moments, *each) for each in sets]
         channels, sizes = torch.cat([each for _, each in sets]), [len(each) for _, each in sets]
@@ -287,10 +287,7 @@ class MomentEstimator:
         on validation images as it predicts, no others can do better."""
         if not self._linearised:
             return False
-        statistics = self._unsampled
-        templates = statistics.hotelling()[0]
-        variances = dot(templates, statistics.absent @ templates).flatten()
-        predicted = dot(templates, statistics.signals).flatten() / variances.sqrt()
+        templates, predicted = self._unsampled.hotelling()
         seen, count = self._validation_snr(templates), len(self.sample(0, "validation"))
         error = 3 / math.sqrt(2 * count * len(templates)) + LINEARISATION_SLACK
         return bool(((seen / predicted).nan_to_num(1).mean() - 1).abs() < error)
@@ -299,7 +296,10 @@ class MomentEstimator:
         """All classes have the same random numbers, so the shifts are nearly free of noise."""
         absent, *present = (self.sample(j, "validation") for j in range(len(templates) + 1))
         shifts = dot(templates, torch.stack([x.mean - absent.mean for x in present])).flatten()
-        return shifts / absent.variances(templates.flatten(1)).sqrt()
+        pooled = [absent, *present] if len(present) == 1 else [absent]
+        return (
+            shifts / torch.stack([x.variances(templates.flatten(1)) for x in pooled]).mean(0).sqrt()
+        )
 
     @torch.no_grad()
     def _last_gain(self) -> float:
@@ -323,7 +323,10 @@ class MomentEstimator:
         for shrinkage in SHRINKAGES:
             _, templates, shifts = self._borne_out(self.shrunk(shrinkage), "train")
             outputs = absent.outputs(templates)
-            snr = (shifts / outputs.std(0)).nan_to_num().mean().item()
+            snrs = shifts / outputs.std(0)
+            if self.source == "images" and not self.task.finite:
+                snrs = self._validation_snr(templates.view(-1, *self.task.size))
+            snr = snrs.nan_to_num().mean().item()
             if best and snr < best[0]:
                 break  # less shrinkage would be worse still, and slower to solve
             alike = torch.cosine_similarity(outputs, best[2], 0).square().mean() if best else 1

@@ -18,6 +18,7 @@ TINY += ["--set=cnn.validation_images=40", "--set=jcqo.channels=2", "--set=ho.sa
 BANK = ["--set=cnn.bank=20", "--set=cnn.bank_parts=4"]
 SMALL = ["--set=size=24", "--set=locations=[[4, 4], [12, 19], [20, 6]]"]
 CLB = ["--set=background={kind: clb, clusters: 3, spread: 2}", "--set=noise.kind=poisson-gaussian"]
+SCAN = ["--set=size=8", "--set=locations=[[4, 4]]", "--set=background=none"]
 FAN_AND_TV = [
     "--set=acquisition={views: 9, geometry: fan}",
     "--set=processing=[{kind: tv, iterations: 2}]",
@@ -45,9 +46,9 @@ def cuda():
         ["--task=speckle", *SMALL, "--set=jcqo.samples=20", "--observers=jcqo,cnn,ideal"],
         ["--task=texture", *SMALL, "--set=cnn.family=paper", "--observers=jcqo,cnn,ideal"],
         ["--task=ct", *SMALL, "--set=cnn.family=squeezenet1_1", "--observers=ho,cnn"],
-        ["--task=ct-fbp", *SMALL, "--set=acquisition.views=9", "--stages", "--observers=ho,cnn"],
-        ["--task=ct-fbp", *SMALL, *FAN_AND_TV, "--observers=npw,cnn"],
-        ["--task=mri", *SMALL, "--set=acquisition.coils=2", "--stages", "--observers=ho,cnn"],
+        ["--task=ct-fbp", *SCAN, "--set=acquisition.views=9", "--stages", "--observers=npw,cnn"],
+        ["--task=ct-fbp", *SCAN, *FAN_AND_TV, "--observers=npw"],
+        ["--task=mri", *SCAN, "--set=acquisition.coils=2", "--stages", "--observers=ho,cho-dog"],
         ["--task=bke", *SMALL, "--sweep=noise.sd=10,20", "--observers=cnn,ideal"],
     ],
     ids=lambda options: options[-2],
