@@ -132,7 +132,7 @@ def _on_study(study: ReaderStudyResult, settings: EvaluationSettings) -> Iterato
     yield f"The {study.title} is {study.meaning}."
     yield (
         f"The {100 * settings.level:g}% confidence intervals cover the choice of "
-        f"{' and of '.join(study.random)}. Method: {METHODS[study.method]}."
+        f"{' and of '.join(study.random) or 'trainings'}. Method: {METHODS[study.method]}."
     )
     alone = [name for name, x in study.modalities.items() if len(x.readers) == 1]
     if len(alone) == len(study.modalities):

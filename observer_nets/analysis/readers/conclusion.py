@@ -13,12 +13,13 @@ def reader_conclusion(
     study: roc.ReaderStudy, found: ReaderStudyResult, settings: EvaluationSettings
 ) -> str:
     """It is two-sided, and corrected for the number of pairs of modalities."""
+    these = f"For {'this reader' if found.readers == 1 else 'these readers'} only"
     scope = {
-        "readers": f"For {'this reader' if found.readers == 1 else 'these readers'} only, and "
-        "cases in general",
-        "cases": "For readers in general, on these cases only",
-        None: "For readers and cases in general",
-    }[study.fixed]
+        ("readers", "cases"): "For readers and cases in general",
+        ("readers",): "For readers in general, on these cases only",
+        ("cases",): f"{these}, and cases in general",
+        (): f"{these}, on these cases only",
+    }[(*found.random,)]
     if not (pairs := study.pairs):
         ((name, mean),) = found.modalities.items()
         return f"{scope}, the {found.title}{f' in {_named(name)}' * (name != PANEL)} is {mean}."

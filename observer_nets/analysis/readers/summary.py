@@ -26,7 +26,8 @@ def analysed(readings: Readings, settings: EvaluationSettings) -> roc.ReaderStud
             raise InputError(f"`{key}=` is not for a reader study, which takes {instead}")
     keys = ("method", "fixed", "convention", "fpf", "threshold", "rates")
     figure = settings.figure or ("alroc" if readings.localizes else None)
-    study = roc.ReaderStudy(readings.each, figure, **{key: getattr(settings, key) for key in keys})
+    options = {key: getattr(settings, key) for key in keys}
+    study = roc.ReaderStudy(readings.each, figure, algorithms=readings.algorithms, **options)
     if study.figure.curve == "lroc" and not readings.localizes:
         raise InputError(f"`figure=` {figure} needs every reader's and algorithm's `location`")
     return study
@@ -37,6 +38,7 @@ def summarise_readers(
 ) -> ReaderStudyResult:
     design, test = study.design, study.test()
     chi2 = test.f * test.df[0] if test and study.fixed == "readers" else None
+    fixed = {study.fixed, "readers" if design.alone[design.panel].all() else None}
     present = int(design.present.sum())
     return ReaderStudyResult(
         figure=study.figure.name,
@@ -44,7 +46,7 @@ def summarise_readers(
         meaning=study.figure.meaning,
         curve=study.figure.curve,
         method=study.method,
-        random=[each for each in ("readers", "cases") if each != study.fixed],
+        random=[each for each in ("readers", "cases") if each not in fixed],
         design=design.description,
         readers=len({reader for name, reader in design.keys if name not in readings.algorithms}),
         algorithms=[name for name in design.modalities if name in readings.algorithms],

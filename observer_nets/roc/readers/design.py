@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -20,16 +20,21 @@ def in_order(names: Iterable[str]) -> list[str]:
 
 
 class Design:
-    """Readings are numbered by modality and then reader. A modality with one reader is taken as an
-    algorithm is: it stands for itself, and comes last."""
+    """Readings are numbered by modality and then reader. A modality with one reader stands for
+    itself, and comes after the others; algorithms come last."""
 
-    def __init__(self, readings: Mapping[tuple[str, str], Reading]) -> None:
+    def __init__(
+        self, readings: Mapping[tuple[str, str], Reading], algorithms: Collection[str] = ()
+    ) -> None:
         names = in_order(modality for modality, _ in readings)
         self.readers = {m: in_order(r for own, r in readings if own == m) for m in names}
-        self.modalities = sorted(names, key=lambda name: len(self.readers[name]) == 1)
+        kind = {m: 2 if m in algorithms else int(len(self.readers[m]) == 1) for m in names}
+        self.modalities = sorted(names, key=kind.__getitem__)
         self.keys = [(m, reader) for m in self.modalities for reader in self.readers[m]]
         self.modality = np.array([self.modalities.index(m) for m, _ in self.keys])
         self.counts = np.bincount(self.modality)  # of readers, in each modality
+        # The readings that are a sample of readers; or failing that, those of single readers.
+        self.panel = np.array([kind[m] == min(kind.values()) for m, _ in self.keys])
         self.alone = self.counts[self.modality] == 1
         who = np.array([reader for _, reader in self.keys])
         self.reader = np.unique(who, return_inverse=True)[1]
@@ -63,11 +68,6 @@ class Design:
         self.group = (
             functools.reduce(lambda *two: joined_groups(two), groupings) if groupings else None
         )
-
-    @property
-    def panel(self) -> np.ndarray:
-        """The readings that are a sample of readers; or all, if there is no such sample."""
-        return ~self.alone | self.alone.all()
 
     @functools.cached_property
     def same_readers(self) -> bool:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -64,6 +64,7 @@ class ReaderStudy:
         convention: "imrmc" takes U-statistics as they come, with whole degrees of freedom, and the
             normal law above 50. "hillis" drops our caution with under four readers.
         fpf, threshold, rates: For the figures that need one.
+        algorithms: The modalities whose readers are independent trainings of an algorithm.
 
     Example:
         >>> truth, noise = np.arange(200) % 2, np.random.default_rng(0).normal(size=(2, 5, 200))
@@ -86,13 +87,14 @@ class ReaderStudy:
         fpf: float | None = None,
         threshold: float | None = None,
         rates: Sequence[float] | None = None,
+        algorithms: Collection[str] = (),
     ) -> None:
         kinds = {type(reading) for reading in readings.values()}
         require(len(kinds) == 1 and kinds < {*get_args(Reading)}, "readings", "of one kind", kinds)
         require(method in (None, *get_args(ReaderMethod)), "method", METHODS, method)
         require(fixed in (None, *get_args(Fixed)), "fixed", "readers or cases", fixed)
         require(convention in (None, *CONVENTIONS), "convention", "hillis or imrmc", convention)
-        self.design = design = Design(readings)
+        self.design = design = Design(readings, algorithms)
         self.readings = [readings[key] for key in design.keys]
         if marked := kinds == {Marks}:
             figure = figure or ("wafroc" if np.count_nonzero(~design.present) > 1 else "wafroc1")
@@ -136,7 +138,10 @@ class ReaderStudy:
     def reading(self, modality: str, reader: str) -> Statistic:
         """One reader's figure, with its error over cases."""
         estimate = self.estimates[at := self.design.keys.index((modality, reader))]
-        error = Component(max(self.covariance[at, at], 0), estimate.freedom)
+        variance = self.covariance[at, at]
+        if self.moments and self.design.alone[at]:
+            variance = self.moments.variance({self.index(modality): 1})
+        error = Component(max(variance, 0), estimate.freedom)
         return dataclasses.replace(estimate, samples=(), training=(error,))
 
     def by_reader(self, a: str, b: str) -> dict[str, Difference]:
