@@ -100,6 +100,7 @@ def test_every_layout_gives_the_same_figures(model):
         table.cast({"reader": pl.Categorical, "truth": pl.Boolean, "case": pl.Float32}),
         saved("long.csv", "A title\n\n" + renamed.rename(heads).write_csv(separator=";")),
         saved("a.imrmc", "N0: 1\nBEGIN DATA:\n" + rows.write_csv(include_header=False)),
+        saved("b.csv", "BEGIN DATA:;;;\n" + rows.write_csv(include_header=False, separator=";")),
         rows.rename({"reader": "readerID", "modality": "modalityID", "rating": "score"}),
         workbook(**jafroc_sheets(table, "ROC")),
     ):
@@ -135,6 +136,12 @@ def test_free_response_in_a_workbook_in_tables_and_by_coordinates():
     assert numbers([placed, lesions, truth.select("case")], radius=5) == wanted
     with pytest.raises(InputError, match="no mark"):
         on.evaluate([placed, lesions, truth.select("case")], radius=4.9)
+
+
+def test_detectors_are_not_a_sample_of_readers():
+    marks, truth = marked(MARKS.replace("reader,modality", "observer").replace(",CT", ""))
+    study = on.evaluate([marks, truth]).reader_study
+    assert study.algorithms == [*study.modalities] == ["x", "y"] and study.random == ["cases"]
 
 
 def test_readers_of_different_cases_need_their_lists():
@@ -240,6 +247,13 @@ def with_row(sheet, row):
         (lambda: marked(MARKS + "x,CT,1,1,1"), {}, "marks.csv, row 9: case '1' has no lesion"),
         (lambda: marked(truth=TRUTH + "6,0,0"), {}, "truth.csv, row 9: .* two truths"),
         (lambda: marked(truth=TRUTH.replace("0.7", "0.6")), {}, "row 6: .* sum to 0.9"),
+        (lambda: marked(MARKS + "x,CT,6,1,"), {}, "row 9: this mark has no rating"),
+        (
+            lambda: marked(MARKS + "x,CT,1,0,1\ny,CT,1,0,1\n" * 9 + "y,CT.,6,1,1"),
+            {},
+            "row 27: .*misspelt",
+        ),
+        (lambda: marked(truth=TRUTH + "7,0,0\n8,0,0\nTotal,0,0"), {}, "row 11: 'Total' is not"),
         (lambda: marked()[0], {}, "need their truth"),
         (marked, {"figure": "alroc"}, "needs one rating and location"),
         (long_table, {"figure": "wafroc"}, "needs free-response marks"),

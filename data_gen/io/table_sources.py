@@ -31,7 +31,7 @@ class Header(NamedTuple):
 
 class Source(NamedTuple):
     name: str  # as messages give it
-    content: str | pl.DataFrame
+    content: bytes | pl.DataFrame  # as UTF-8, in lines that end with \n
     first_row: int = 1
 
     def rows(self) -> Iterator[Header]:
@@ -39,10 +39,11 @@ class Source(NamedTuple):
         if isinstance(self.content, pl.DataFrame):
             yield Header(-1, ",", _names(self.content.columns), 0)  # so that rows count from 0
             return
-        lines = re.finditer(".*\n", self.content)
+        lines = re.finditer(b".*\n", self.content)
         for row, line in zip(range(HEADER_WITHIN), lines, strict=False):
+            text = line[0][:100_000].decode(errors="ignore")
             for separator in SEPARATORS:
-                cells = csv.reader([line[0][:100_000]], delimiter=separator, skipinitialspace=True)
+                cells = csv.reader([text], delimiter=separator, skipinitialspace=True)
                 yield Header(self.first_row + row, separator, _names(next(cells, [])), line.end())
 
     def header(self, known: Collection[str], aliases: Aliases | None = None) -> Header | None:
@@ -60,7 +61,9 @@ def of_frame(name: str, frame: Any) -> Source:
     """Of polars, or of pandas, whose columns polars could not take without another library."""
     if isinstance(frame, pl.DataFrame):
         return Source(name, frame)
-    return Source(name, frame.to_csv(index=any(frame.index.names), lineterminator="\n"), -1)
+    return Source(
+        name, frame.to_csv(index=any(frame.index.names), lineterminator="\n").encode(), -1
+    )
 
 
 def sheets(path: Path) -> dict[str, Source]:
@@ -78,7 +81,7 @@ def sheets(path: Path) -> dict[str, Source]:
                 [repr(c).removesuffix(".0") if isinstance(c, float) else c for c in row]
                 for row in sheet.to_python(skip_empty_area=False)
             )
-            found[name] = Source(f"{path}, sheet {name}", text.getvalue())
+            found[name] = Source(f"{path}, sheet {name}", text.getvalue().encode())
     except CalamineError as error:
         raise InputError(f"cannot read {path}: {error}") from None
     return found
@@ -99,18 +102,18 @@ def one_sheet(
     tables = {name: source for name, source in found.items() if source.header(known, aliases)}
     if len(tables) > 1:
         raise InputError(f"{path} has a table in each of {', '.join(tables)}: add `sheet=`")
-    return next(iter(tables.values()), Source("", ""))._replace(name=str(path))
+    return next(iter(tables.values()), Source("", b""))._replace(name=str(path))
 
 
-def _text(path: Path) -> str:
+def _text(path: Path) -> bytes:
     """Only names can be affected by an 8-bit encoding, and escaping keeps them distinct."""
     try:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    text = data.decode(json.detect_encoding(data), "backslashreplace")  # UTF-8, 16 or 32
-    text = text.replace("\\xa0", " ")  # the non-breaking space of 8-bit encodings
-    return text.replace("\r\n", "\n").replace("\r", "\n") + "\n"
+    data = data.decode(json.detect_encoding(data), "backslashreplace").encode()  # UTF-8, 16 or 32
+    data = data.replace(b"\\xa0", b" ")  # the non-breaking space of 8-bit encodings
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") + b"\n"
 
 
 def _names(cells: Sequence[str]) -> list[str]:

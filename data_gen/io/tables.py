@@ -17,7 +17,8 @@ class Table:
 
     `names` lists all of the header, in lower case with _ for spaces, and `unused` gives the cells
     of each column that has a name and a value but was not asked for. A `header` that is given
-    names the columns in place of the table's own.
+    names the columns in place of the table's own. `repeating` columns are kept as categories,
+    which in a long table saves most of the memory.
     """
 
     def __init__(
@@ -27,6 +28,7 @@ class Table:
         optional: Collection[str] = (),
         aliases: Aliases | None = None,
         header: Header | None = None,
+        repeating: Collection[str] = (),
     ) -> None:
         known = {*required, *optional}
         if isinstance(source, Path):
@@ -50,6 +52,8 @@ class Table:
         cells = _cells(source, header, columns).with_columns(trimmed).with_row_index(ROW, row + 1)
         try:
             filled = cells.filter(pl.any_horizontal(pl.exclude(ROW).is_not_null()))
+            labels = pl.selectors.by_name(*repeating, require_all=False) & pl.selectors.string()
+            filled = filled.with_columns(labels.cast(pl.Categorical))
             self.cells = filled.with_columns(pl.col(SURPLUS).is_not_null()).collect(
                 engine="streaming"
             )
@@ -96,8 +100,9 @@ class Table:
     def numbers(self, name: str, needed: pl.Series | bool = True) -> pl.Series:
         """With a decimal point or a decimal comma. Cells that are not needed may be empty."""
         texts = self._filled(name, self.cells[name], needed)
+        texts = texts if texts.dtype.is_numeric() else texts.cast(pl.String)
         values = texts.cast(pl.Float64, strict=False)
-        if self._separator != ",":  # as in countries whose points mark thousands
+        if self._separator != "," and texts.dtype == pl.String:  # where points mark thousands
             self._refuse_ambiguous_points(name, values)
         if values.null_count() > texts.null_count():
             self._refuse_ambiguous_commas(name)
@@ -118,7 +123,7 @@ class Table:
         return cells
 
     def _refuse_ambiguous_points(self, name: str, values: pl.Series) -> None:
-        texts = self.cells[name]
+        texts = self.cells[name].cast(pl.String)
         points = texts.str.contains(".", literal=True)
         small = values.filter(~points).abs()  # a number over 999 would show that none is grouped
         if (
@@ -136,14 +141,15 @@ class Table:
             )
 
     def _refuse_ambiguous_commas(self, name: str) -> None:
-        texts = self.cells[name].filter(self.cells[name].str.contains(r"^[-+−\d.,eE]+$"))
+        cells = self.cells[name].cast(pl.String)
+        texts = cells.filter(cells.str.contains(r"^[-+−\d.,eE]+$"))
         commas = texts.filter(texts.str.contains(",", literal=True))
         like_thousands = commas.str.contains(r"^[-+−]?[1-9]\d{0,2},\d{3}$").all()
         if texts.str.contains(".", literal=True).any() or (
             like_thousands and len(commas) < len(texts)
         ):
             self.refuse(
-                self.cells[name].is_in(commas.head(1).to_list()),
+                cells.is_in(commas.head(1).to_list()),
                 lambda row: (
                     f"the comma in {row[name]!r} may mark decimals or thousands. Write all "
                     f"of `{name}` with decimal points, and without separators for thousands"
@@ -155,12 +161,15 @@ def _cells(source: Source, header: Header, columns: list[str]) -> pl.LazyFrame:
     if isinstance(frame := source.content, pl.DataFrame):
         kept = (x if x.dtype.is_numeric() else _as_text(x) for x in frame.iter_columns())
         return pl.LazyFrame(dict(zip(columns, kept, strict=False))).with_columns(**{SURPLUS: None})
-    first = header.separator.join([*columns, SURPLUS]) + "\n"
     return pl.scan_csv(
-        (first + frame[header.end :]).encode(),
+        frame,
+        has_header=False,
+        skip_lines=frame.count(b"\n", 0, header.end),
         separator=header.separator,
-        infer_schema=False,
+        schema=dict.fromkeys([*columns, SURPLUS], pl.String),
+        missing_columns="insert",
         truncate_ragged_lines=True,
+        raise_if_empty=False,
     )
 
 

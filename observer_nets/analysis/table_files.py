@@ -22,6 +22,7 @@ from observer_nets.analysis.table_names import ALIASES, same_form
 
 WHOSE = ("reader", "modality")
 KNOWN = (*REQUIRED, *OPTIONAL, *WHOSE, "lesion", "x", "y")
+REPEATING = ("case", "truth", "observer", *WHOSE)
 AXIS_NAMES = {other for other, name in ALIASES.items() if name in truth.AXES}
 OF_RATINGS = {other: name for other, name in ALIASES.items() if other not in AXIS_NAMES}
 
@@ -103,7 +104,7 @@ def _open(name: str, given: Any, settings: EvaluationSettings) -> Table | Workbo
             return Table(source, ("case", "rating"), marks_file.COLUMNS, ALIASES)
         in_rows = "truth" not in names and "reader" in names
         required = ("case", "rating") if in_rows else REQUIRED
-        table = Table(source, required, (*OPTIONAL, *WHOSE), OF_RATINGS)
+        table = Table(source, required, (*OPTIONAL, *WHOSE), OF_RATINGS, repeating=REPEATING)
     if "truth" not in table:
         imrmc.join_truth(table)
     if not _has_readers(table):

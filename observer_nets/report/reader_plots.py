@@ -24,11 +24,13 @@ def reader_figures(
 ) -> Iterator[tuple[str, str, Figure]]:
     """Each with the name of its file and its caption."""
     caption = "Each reader's figure with its interval over cases, and below them the average's"
-    yield "forest", caption, _forest(study)
-    figure = Figure(figsize=(4.8, 4.6), layout="constrained")
-    draw_average_curves(figure.subplots(), readings, study, study.curve)
-    caption = f"{CURVES[study.curve].title} curves, averaged in height over readers"
-    yield study.curve.strip("w1"), f"{caption}. Thin lines are single readers", figure
+    if study.differences or study.readers > 1:
+        yield "forest", caption, _forest(study)
+    for curve in dict.fromkeys([study.curve, *["froc"] * ("froc" in study.curve)]):
+        figure = Figure(figsize=(4.8, 4.6), layout="constrained")
+        draw_average_curves(figure.subplots(), readings, study, curve)
+        caption = f"{CURVES[curve].title} curves, averaged in height over any several readers"
+        yield curve.strip("w1"), f"{caption}, whose own are the thin lines", figure
 
 
 def _forest(study: ReaderStudyResult) -> Figure:

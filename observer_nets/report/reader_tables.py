@@ -39,11 +39,18 @@ def reader_sections(study: ReaderStudyResult, settings: EvaluationSettings) -> I
     ]
     caption = "The mean fraction of lesions found, at so many false marks a case"
     tables = [Table.of("", means), Table.of(caption, frocs)]
-    yield Section("figures", "Averages over readers", tables, [*_on_study(study, settings)])
+    yield Section(
+        "figures",
+        "Averages over readers" if study.readers > 1 else "Figures",
+        tables,
+        [*_on_study(study, settings)],
+    )
     yield Section("differences", "Differences", [*_gaps(study)], [*_on_gaps(study, settings)])
     yield Section("sizing", "Sizing a new study", [*_plans(study)], [*_on_plans(study, settings)])
-    yield Section("readers", "Each reader", [_readers(study)], [])
-    yield Section("variance", "Variance components", [*_variances(study)], [*_on_variances(study)])
+    several = any(len(x.readers) > 1 for x in study.modalities.values())
+    yield Section("readers", "Each reader", [_readers(study)] * several, [])
+    tables = [*_variances(study)] * several
+    yield Section("variance", "Variance components", tables, [*_on_variances(study)])
 
 
 def _averages(study: ReaderStudyResult) -> dict[str, Average]:
@@ -126,8 +133,8 @@ def _variances(study: ReaderStudyResult) -> Iterator[Table]:
 
 def _on_study(study: ReaderStudyResult, settings: EvaluationSettings) -> Iterator[str]:
     yield (
-        f"{study.readers} reader{'s' * (study.readers > 1)} read {study.cases['absent']:,} cases "
-        f"without a lesion and {study.cases['present']:,} with one. Design: {study.design}."
+        f"There are {study.cases['absent']:,} cases without a lesion and {study.cases['present']:,}"
+        " with one." + f" Readers: {study.readers}. Design: {study.design}." * (study.readers > 0)
     )
     yield f"The {study.title} is {study.meaning}."
     yield (
@@ -135,7 +142,7 @@ def _on_study(study: ReaderStudyResult, settings: EvaluationSettings) -> Iterato
         f"{' and of '.join(study.random) or 'trainings'}. Method: {METHODS[study.method]}."
     )
     alone = [name for name, x in study.modalities.items() if len(x.readers) == 1]
-    if len(alone) == len(study.modalities):
+    if len(alone) == len(study.modalities) and study.readers:
         yield "With one reader a modality, nothing can be said of other readers: they are fixed."
     elif alone:
         yield f"Taken as fixed, and not as a sample of readers: {', '.join(alone)}."

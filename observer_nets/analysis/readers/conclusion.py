@@ -13,16 +13,17 @@ def reader_conclusion(
     study: roc.ReaderStudy, found: ReaderStudyResult, settings: EvaluationSettings
 ) -> str:
     """It is two-sided, and corrected for the number of pairs of modalities."""
-    these = f"For {'this reader' if found.readers == 1 else 'these readers'} only"
+    who = {0: "these algorithms", 1: "this reader"}.get(found.readers, "these readers")
+    these = f"For {who} only"
     scope = {
         ("readers", "cases"): "For readers and cases in general",
         ("readers",): "For readers in general, on these cases only",
-        ("cases",): f"{these}, and cases in general",
+        ("cases",): f"{these}, and cases in general" if found.readers else "For cases in general",
         (): f"{these}, on these cases only",
     }[(*found.random,)]
     if not (pairs := study.pairs):
         ((name, mean),) = found.modalities.items()
-        return f"{scope}, the {found.title}{f' in {_named(name)}' * (name != PANEL)} is {mean}."
+        return f"{scope}, the {found.title}{f' of {_named(name)}' * (name != PANEL)} is {mean}."
     level = 1 - (1 - settings.level) / len(pairs)
     strict = dataclasses.replace(
         settings, level=level, alternative="two-sided", interval="adjusted"

@@ -10,18 +10,19 @@ from data_gen.io.tables import ROW, Table
 from observer_nets.analysis.table_names import case_ids
 
 COLUMNS = ("reader", "case", "modality", "rating")
-BEGINNING = re.compile(r"^\W*BEGIN\W+DATA\W*?\n", re.IGNORECASE | re.MULTILINE)
-FRONT_WITHIN = 100_000  # characters
+BEGINNING = re.compile(rb"^\W*BEGIN\W+DATA\W*?\n", re.IGNORECASE | re.MULTILINE)
+FRONT_WITHIN = 100_000  # bytes
 
 
 def open_imrmc(source: Source) -> Table | None:
     """The rows below the line `BEGIN DATA:`, if there is such a line."""
-    text = source.content
-    if not (isinstance(text, str) and (begin := BEGINNING.search(text, 0, FRONT_WITHIN))):
+    data = source.content
+    if not (isinstance(data, bytes) and (begin := BEGINNING.search(data, 0, FRONT_WITHIN))):
         return None
-    separator = max(SEPARATORS, key=text[begin.end() : begin.end() + 1000].count)
-    header = Header(text.count("\n", 0, begin.end()), separator, [*COLUMNS], begin.end())
-    return Table(source, COLUMNS, header=header)
+    end = begin.end()
+    separator = max(SEPARATORS, key=lambda each: data.count(each.encode(), end, end + 1000))
+    header = Header(data.count(b"\n", 0, end), separator, [*COLUMNS], end)
+    return Table(source, COLUMNS, header=header, repeating=COLUMNS[:3])
 
 
 def is_truth(table: Table) -> pl.Series:

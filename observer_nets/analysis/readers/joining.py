@@ -34,11 +34,14 @@ def joined(main: Part, others: Sequence[Part], algorithms: Sequence[str]) -> Rea
             known = ", ".join(sorted(filter(None, names.values())))
             raise InputError(f"`algorithm=`: there is no {name!r} among the readers: {known}")
     named, any_reader = {*map(_form, algorithms)}, any(who.is_reader for who in main.readings)
+    # Marks that name no reader and no modality are detectors'.
+    people = any_reader or bool(algorithms) or any(who.modality for who in main.readings)
     readings: dict[tuple[str, str], Any] = {}
     machines: list[tuple[Part, Who, Sequence[Any]]] = []
     for part in (main, *others):
         for who, repeats in part.readings.items():
-            if part is not main or _form(who.name) in named or who.is_reader != any_reader:
+            person = people and part is main and who.is_reader == any_reader
+            if not person or _form(who.name) in named:
                 machines.append((part, who, repeats))
             elif len(repeats) > 1:
                 raise InputError(
@@ -46,12 +49,16 @@ def joined(main: Part, others: Sequence[Part], algorithms: Sequence[str]) -> Rea
                 )
             else:
                 readings[who.modality or PANEL, who.name or main.name] = repeats[0]
-    if not readings:
+    if people and not readings:
         raise InputError(f"`algorithm=` leaves no reader in {main.path}")
     notes = [note for part in (main, *others) for note in part.notes]
+    if not any_reader and len({reader for _, reader in readings}) > 1:
+        notes.append("With no `reader` column, the observers are taken as a sample of readers.")
     for part in others:
         _refuse_other_truths(main, part)
-    read = np.unique(np.concatenate([x.case for x in readings.values()])) if machines else None
+    read = (
+        np.unique(np.hstack([x.case for x in readings.values()])) if people and machines else None
+    )
     automatic = []
     for part, who, repeats in machines:
         title = who.name or part.name

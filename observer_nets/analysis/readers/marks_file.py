@@ -17,6 +17,7 @@ from observer_nets.roc.marks import FALSE_MARK
 
 COLUMNS = ("reader", "modality", "observer", "lesion", "truth", GROUP, *AXES)
 IGNORED = -2
+STRAY_BELOW = 10  # times fewer marks than is usual
 EXPECTED_IN_COMMON = 5  # marked cases. If two readings have none, they hardly read the same ones
 
 
@@ -34,6 +35,12 @@ def scored_marks(
             lambda row, who=who: f"{truth.table.path} does not list case {row['case']!r} for {who}",  # type: ignore[misc]
         )
     if (unrated := table_checks.unrated(table)).any():
+        place = "x" if "x" in table else "lesion" if "lesion" in table else "case"
+        empty = same_form(table.texts(place, False)).fill_null("")
+        table.refuse(
+            unrated & ~empty.is_in(["", "0"] if place == "lesion" else [""]),
+            lambda _: "this mark has no rating. If nothing was marked or read, remove the row",
+        )
         truth.notes.append(f"Rows without a rating are taken as no mark: {unrated.sum():,}.")
         table.cells, frame = table.cells.filter(~unrated), frame.filter(~unrated)
     frame = frame.with_columns(rating=table.numbers("rating"))
@@ -109,6 +116,7 @@ def as_marks(
 ) -> dict[Who, list[roc.Marks]]:
     """A case that a reader has not marked was read, and found clear."""
     if not truth.lists:
+        _refuse_strays(path, marked)
         _refuse_split(path, [*marked], [rows["case"].unique() for rows in marked.values()], truth)
     readings, hashes = {}, truth.ids.hash().to_numpy()
     for who, rows in marked.items():
@@ -130,6 +138,17 @@ def as_marks(
             raise InputError(f"{truth.table.path}, the cases of {who}: {error}") from None
         readings[who] = [marks]
     return readings
+
+
+def _refuse_strays(path: str, marked: Mapping[Who, pl.DataFrame]) -> None:
+    """A misspelt name would be a reading in which nearly every lesion was missed."""
+    usual = np.median([len(rows) for rows in marked.values()])
+    for who, rows in marked.items():
+        if 0 < len(rows) * STRAY_BELOW <= usual and len(rows) < 3:
+            raise InputError(
+                f"{path}, row {rows[ROW][0]}: {who} has hardly any marks, so a name may be "
+                "misspelt. If not, list who read each case, in the truth's `reader` and `modality`"
+            )
 
 
 def _refuse_split(path: str, who: Sequence[Who], cases: Sequence[pl.Series], truth: Truth) -> None:

@@ -46,6 +46,7 @@ class Truth:
         self.present = np.bincount(self.lesion_case, minlength=len(self.ids)) > 0
         self.weight, self.group = self._weights(), None
         for each in tables:
+            _refuse_remarks(each)
             self.take_facts(each, each.cells.select(ROW).with_columns(observer=0))
         self.lists = {key: self._listed(key) for key in LISTS if key in table}
 
@@ -132,6 +133,16 @@ class Truth:
             ),
         )
         return np.where(total == 0, 1.0, weight)[self.is_lesion.to_numpy()]
+
+
+def _refuse_remarks(table: Table) -> None:
+    """A row of units or of totals would pass for one more case."""
+    ids = table.texts("case")
+    numbered = ids.str.contains(r"^[\d.]+$")
+    table.refuse(
+        ~ids.str.contains(r"\w") | (~numbered & (9 <= numbered.sum() == len(ids) - 1)),
+        lambda row: f"{row['case']!r} is not like the other cases' ids. If it is none, remove it",
+    )
 
 
 def _one_of_lesions(tables: Sequence[Table]) -> Table:
