@@ -46,15 +46,16 @@ class GridNetwork(Network):
 
     def __init__(
         self, size: Size, location_count: int, grid: Size, width: int, units: int, smooth: Size,
-        **architecture: Any,
+        components: int = 1, **architecture: Any,
     ) -> None:  # fmt: skip
+        architecture |= {"components": components} if components > 1 else {}
         super().__init__(
             size, location_count, width=width, units=units, smooth=tuple(smooth), **architecture
         )
         self.width, self.grid, self.depth = width, grid, 0
         self.register_buffer("pools", torch.zeros(location_count, math.prod(grid)))
         self.register_buffer("temperature", torch.ones(()))
-        self.skip = TemplatePath(size, location_count, units, smooth)
+        self.skip = TemplatePath(size, location_count, units, smooth, components)
         self.position = nn.Parameter(torch.zeros(1, width, *grid))
         self.hint = nn.Parameter(torch.randn(width) / 2)
         self.blocks = nn.ModuleList()
@@ -78,15 +79,21 @@ class GridNetwork(Network):
     def correct(self, tiles: Tensor, stem: nn.Module, skipped: Tensor) -> tuple[Tensor, Tensor]:
         """The scores, and the last features as [N, *grid, width], from the stem's input with its
         channels last and from the templates' scores."""
-        hints = (torch.asinh(skipped / 2) @ self.pools).view(-1, *self.grid, 1)
+        hints = self._hints(skipped).movedim(-1, 1)
         with self.convolution_precision():
             features = stem(tiles.movedim(-1, 1))
-            hints = (hints @ self.hint[None]).movedim(-1, 1)
-            features = features + self.position.to(features.dtype) + hints
+            features = features + self.position.to(features.dtype) + hints.to(features.dtype)
             for block in self.blocks:
                 features = block(features)
         features = features.movedim(1, -1).to(skipped.dtype)
-        return skipped + features.flatten(1) @ self._readout().T + self.bias, features
+        return self._corrected(skipped, features), features
+
+    def _hints(self, skipped: Tensor) -> Tensor:
+        """What the skip path's scores add to the first features, [N, *grid, width]."""
+        return (torch.asinh(skipped / 2) @ self.pools).view(-1, *self.grid, 1) @ self.hint[None]
+
+    def _corrected(self, skipped: Tensor, features: Tensor) -> Tensor:
+        return skipped + features.flatten(1) @ self._readout().T + self.bias
 
     def _readout(self) -> Tensor:
         """A 3×3 convolution for each location, pooled over its footprint, as one matrix."""

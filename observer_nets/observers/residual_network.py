@@ -22,6 +22,7 @@ class ResidualNetwork(GridNetwork, kind="residual-network"):
         depth, width: The number of residual blocks, and of channels in each.
         units: The number of sigmoid units in the per-pixel stage before the templates.
         smooth: The cosines along each axis in which that stage removes a background.
+        components: The number of templates for each location, if its signal is random.
 
     Example:
         >>> ResidualNetwork((32, 32), 4, depth=3, width=8, units=3)(torch.randn(2, 32, 32)).shape
@@ -31,13 +32,14 @@ class ResidualNetwork(GridNetwork, kind="residual-network"):
     patch_whitener: Tensor
 
     def __init__(
-        self, size: Size, location_count: int, depth: int, width: int, units: int, smooth: Size = ()
-    ) -> None:
+        self, size: Size, location_count: int, depth: int, width: int, units: int,
+        smooth: Size = (), components: int = 1,
+    ) -> None:  # fmt: skip
         stride, axes = 2 * PATCH, len(size)
         while math.prod(size) > MAX_CELLS * stride**axes:
             stride *= 2
         grid = tuple(math.ceil(n / stride) for n in size)
-        super().__init__(size, location_count, grid, width, units, smooth)
+        super().__init__(size, location_count, grid, width, units, smooth, components)
         self.stride = stride
         self.register_buffer("patch_whitener", torch.eye(PATCH**axes))
         first = self.convolution(PATCH**axes, STEM_WIDTH, 3, padding=1)

@@ -26,8 +26,12 @@ class TemplatePath(nn.Module):
     wiener: Tensor
     noise_sd: Tensor
 
-    def __init__(self, size: Size, location_count: int, units: int, smooth: Size) -> None:
+    def __init__(
+        self, size: Size, location_count: int, units: int, smooth: Size, components: int = 1
+    ) -> None:
+        """A random signal has several `components`, whose likelihood ratios add up."""
         super().__init__()
+        self._components, location_count = components, location_count * components
         self.bases = CosineBases(size, smooth)
         self.register_buffer("templates", torch.zeros(location_count, math.prod(size)))
         self.register_buffer("offsets", torch.zeros(location_count))
@@ -61,7 +65,8 @@ class TemplatePath(nn.Module):
         scores = self.gain * (standardised.flatten(1) @ self.templates.T)
         if len(self.weights):
             scores = scores + self._units(self._residuals(standardised).flatten(1))
-        return scores + self.confidence * self.offsets
+        scores = scores + self.confidence * self.offsets
+        return scores.unflatten(1, (-1, self._components)).logsumexp(2)
 
     def _residuals(self, images: Tensor) -> Tensor:
         if not self.wiener.ndim:

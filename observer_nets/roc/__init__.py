@@ -12,7 +12,7 @@ from observer_nets.roc.estimates import (
     covariance,
     over_repeats,
 )
-from observer_nets.roc.figures import alroc, auc, detectability, efficiency, pcl, sensitivity
+from observer_nets.roc.figures import aeroc, alroc, auc, detectability, efficiency, pcl, sensitivity
 from observer_nets.roc.free_response import (
     afroc,
     afroc_curve,
@@ -45,6 +45,7 @@ __all__ = [
     "ReaderStudy",
     "Sizing",
     "Statistic",
+    "aeroc",
     "afroc",
     "afroc_curve",
     "alroc",

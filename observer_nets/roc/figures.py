@@ -52,6 +52,23 @@ def alroc(ratings: Ratings, max_fpf: float = 1.0) -> Estimate:
     return _area(ratings, Tally(ratings, localize=True), max_fpf)
 
 
+def aeroc(ratings: Ratings) -> Estimate:
+    """The area under the estimation ROC curve (AEROC): the ALROC, with each signal case counted by
+    the utility of its estimate. `lroc_curve` gives the curve.
+
+    Args:
+        ratings: An observer's answers, with their `utility`.
+
+    Example:
+        >>> truth, rating = np.array([0, 0, 1, 1]), np.array([1, 3, 2, 4])
+        >>> roc.aeroc(roc.Ratings(truth, rating, truth, rating, utility=[0, 0, 0.4, 0.8])).value
+        0.5
+    """
+    if ratings.utility is None:
+        raise InputError("the AEROC needs ratings with a `utility`")
+    return alroc(ratings)
+
+
 def pcl(ratings: Ratings, fpf: float = 1.0) -> Estimate:
     """The probability of correct localization (PCL), which is the height of the LROC curve.
 

@@ -28,6 +28,7 @@ class Ratings:
         group: Shared by cases that are not independent.
         fold: Given if the cases were scored by cross-validation.
         case: Ids, so that figures can be paired though each lacks some of the cases.
+        utility: What the estimate of each case with a signal is worth, from 0 to 1.
 
     Example:
         >>> ratings = roc.Ratings.of([0, 0, 1, 2], rating=[1, 3, 2, 4], location=[1, 1, 2, 2])
@@ -44,6 +45,7 @@ class Ratings:
     group: np.ndarray | None = None
     fold: np.ndarray | None = None
     case: np.ndarray | None = None
+    utility: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):
@@ -62,6 +64,8 @@ class Ratings:
             weights = self.weight[self.present]
             if not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
                 raise InputError("weights must be finite, none negative and not all zero")
+        if self.utility is not None and not (abs(self.utility[self.present] - 0.5) <= 0.5).all():
+            raise InputError("a utility must be from 0 to 1")
         if self.group is not None and any(
             len(np.unique(self.group[side])) < 2 for side in (self.present, self.absent)
         ):

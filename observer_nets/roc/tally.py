@@ -19,6 +19,8 @@ class Tally:
         self.present_ranks = ranks.compress(present)
         self.absent_ranks = ranks.compress(ratings.absent)
         self.counted = ratings.localized if localize else None
+        if self.counted is not None and ratings.utility is not None:
+            self.counted = self.counted * ratings.utility[present]
 
         weights = ratings.shares
         if self.counted is not None:
