@@ -19,7 +19,7 @@ from data_gen.io.inserts import Pooled, inserts_in_scans
 from data_gen.io.stack import Stack
 
 BOTH = ["cho-lg", "npw"]
-ROUGH = Phantom(96, ((35.3, 36.6, 5.0, 11.0), (58.8, 57.1, 10.0, -5.0)), rough=True)
+ROUGH = Phantom(96, ((35.3, 36.6, 5.0, 18.0), (58.8, 57.1, 10.0, -8.0)), rough=True)
 
 
 def coverage(trials: int) -> None:
@@ -59,7 +59,7 @@ def false_inserts(trials: int) -> None:
 
 def flattery(trials: int) -> None:
     """One faint insert in one scan, which is where choosing its place could gain the most."""
-    insert, gaps = (31.4, 30.7, 7.0, 8.0), []
+    insert, gaps = (31.4, 30.7, 7.0, 11.0), []
     for trial in range(trials):
         rng, phantom = np.random.default_rng(trial), Phantom(inserts=(insert,))
         images: Any = {x: phantom.scan(20, 100, x == "present", rng) for x in ("absent", "present")}

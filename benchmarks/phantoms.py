@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import fft, signal, special
 
-INSERTS = ((17.3, 18.6, 5.0, 11.0), (44.8, 43.1, 10.0, -5.0))  # row, column, diameter, contrast
+INSERTS = ((17.3, 18.6, 5.0, 18.0), (44.8, 43.1, 10.0, -8.0))  # row, column, diameter, contrast
 NOISE = 20.0  # at a dose of 100
 
 

@@ -1,5 +1,6 @@
 """Testing observers on the same cases, in memory."""
 
+import contextlib
 import copy
 import functools
 from collections.abc import Mapping, Sequence
@@ -23,10 +24,10 @@ from observer_nets.analysis import settings as options
 from observer_nets.analysis.findings import Convergence
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import ObserverRatings, System
-from observer_nets.devices import blaming_memory_on, choose_device, require_memory
+from observer_nets.devices import blaming_memory_on, choose_device, device_name, require_memory
 from observer_nets.observers.base import HeldOut, Observer
 from observer_nets.observers.hotelling import HotellingObserver
-from observer_nets.observers.ideal import DataBound
+from observer_nets.observers.ideal import DataBound, ideal_observer
 from observer_nets.observers.ideal.lumpy import AGREEMENT, LumpyIdealObserver
 from observer_nets.observers.linear import LinearObserver
 from observer_nets.observers.scoring import Scorer, score
@@ -100,6 +101,8 @@ def measure(
         facts["test_seed"] = seed
     elif settings.cases is not None or settings.test_seed is not None:
         notes.append("The number of cases and the test seed do not apply to your own images.")
+    if any("stages" in record for each in rated.values() for record in each.training):
+        facts["has_ideal"] = _has_ideal(task)
     stacks = dict(first.pictures if first else task.pictures() if task else {})
     for key, (observer, *_) in observers.items():
         exhibits = observer.exhibits() if isinstance(observer, Observer) else {}
@@ -107,6 +110,7 @@ def measure(
     return System(
         name, rated, locations > 1, rule, facts | {"notes": notes or None},
         {key[6:]: values for key, values in columns.items() if key.startswith("truth ")},
+        device=device_name(choose_device(settings.device)) if to_score else "",
         measures=first.measures if first else _signal_of(task),
         chain=task.lineage() if isinstance(task, SimulatedTask) else (),
         noise=cases.noise, scale_errors=_scale_errors(observers, task),
@@ -138,6 +142,12 @@ def rate(
         "", {name: [each] for name, each in observers.items()}, load_task(task), settings
     )
     return {name: rated.ratings[0] for name, rated in system.observers.items()}
+
+
+def _has_ideal(task: Task | None) -> bool:
+    with contextlib.suppress(InputError):
+        return bool(task and ideal_observer(task))
+    return False
 
 
 def _signal_of(task: Task | None) -> dict[str, np.ndarray]:

@@ -1,7 +1,9 @@
 """Finding a phantom's round inserts: in a noise-free image, or in all scans at once."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +15,14 @@ from data_gen.io.calibration import edges_of, shadings
 from data_gen.io.stack import Stack
 from data_gen.split import group_kfold
 
-FALSE_ALARM = 0.01  # for the whole search
+FALSE_ALARM = 0.015  # for the whole search
 SMALLEST, STEP = 2.5, 1.3  # diameters that are tried, in pixels
 BLURS = np.array([0.3, 0.5, 0.7, 0.95, 1.25, 1.6, 2.1])  # the edge's standard deviation, in pixels
 USUAL_BLUR, BLUR_SPREAD = 0.7, 0.5  # the latter of its logarithm; a faint edge cannot show it
 MAX_INSERTS, MAX_READ = 40, 200  # the latter in images of a class
 FLOOR = 0.1  # of the largest noise power. Whitening trusts no frequency more than that
 MAD = 0.6745  # of a standard normal variable
+LUCK = 1.5  # standard errors
 ROUND = 0.5  # the share of a difference's energy that a disc must explain
 
 
@@ -31,9 +34,11 @@ class Insert(NamedTuple):
     diameter: float
     contrast: float
     folds: tuple[tuple[float, float, float], ...] = ()
+    faint: bool = False  # whether it may have been found only because the noise favoured it
 
 
-class Pooled(NamedTuple):
+@dataclass
+class Pooled:
     """Scans averaged with weights for their noise, in unbroken runs of images."""
 
     differences: np.ndarray  # present less absent, [runs, rows, columns]
@@ -56,18 +61,28 @@ class Pooled(NamedTuple):
     def levelled(self) -> tuple[np.ndarray, np.ndarray]:
         """The differences without calibration, and a mask of the pixels that can show an insert:
         those with noise, and away from the phantom's own edges, which a slight shift would mark."""
-        size = self.phantom.shape
-        smooth = smoothed(self.phantom, 1.5)
         spread = self.differences.std(0)
-        edges = edges_of(torch.from_numpy(smooth)).numpy()
-        valid = ~edges & ((spread > 0) | ~spread.any())
-        patterns = torch.cat([*shadings(size).values()]).numpy().astype(np.float32)
-        if edges.mean() > 0.01:  # two scans of a phantom may differ in gain
-            patterns = np.concatenate([patterns, [(smooth - smooth.mean()) / smooth.std()]])
-        used = (patterns * valid).reshape(len(patterns), -1)
-        solve = np.linalg.pinv(used.astype(float) @ used.T, hermitian=True).astype(np.float32)
-        flat = (self.differences * valid).reshape(len(self.differences), -1)
-        return (flat - flat @ used.T @ solve @ used).reshape(-1, *size), valid
+        valid = ~self._edges & ((spread > 0) | ~spread.any())
+        return self.without_calibration(self.differences, valid), valid
+
+    def without_calibration(self, images: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """As fitted to the valid pixels. The others are zero."""
+        used = (self._calibrations * valid).reshape(len(self._calibrations), -1)
+        solve = np.linalg.pinv(used.astype(float) @ used.T, hermitian=True).astype(images.dtype)
+        flat = (images * valid).reshape(len(images), -1)
+        return (flat - flat @ used.T @ solve @ used).reshape(images.shape)
+
+    @functools.cached_property
+    def _edges(self) -> np.ndarray:
+        return edges_of(torch.from_numpy(smoothed(self.phantom, 1.5))).numpy()
+
+    @functools.cached_property
+    def _calibrations(self) -> np.ndarray:
+        patterns = [*torch.cat([*shadings(self.phantom.shape).values()]).numpy()]
+        if self._edges.mean() > 0.01:  # two scans of a phantom may differ in gain
+            smooth = smoothed(self.phantom, 1.5)
+            patterns.append((smooth - smooth.mean()) / smooth.std())
+        return np.array(patterns, np.float32)
 
 
 def inserts_in_scans(pooled: Pooled, folds: int) -> list[Insert]:
@@ -84,31 +99,34 @@ def inserts_in_scans(pooled: Pooled, folds: int) -> list[Insert]:
     noise = _Noise(deviations / scale.astype(np.float32), (valid * relative.clip(0, 1)).mean())
     diameters = SMALLEST * STEP ** np.arange(math.log(max(1.1, min(size) / 3 / SMALLEST), STEP))
     threshold = -ndtri(FALSE_ALARM / 2 / (4 * valid.sum()))
-    search, found, open_to = noise.searcher(diameters), list[Insert](), valid.copy()
+    (search, spreads), found, open_to = noise.searcher(diameters), list[Insert](), valid.copy()
+    left = valid.copy()
     fold_of = np.arange(len(differences)) * folds // len(differences)
-    candidates = np.zeros(1)
+    z: np.ndarray | None = None
     for _ in range(4 * MAX_INSERTS):
-        # Taking one away changes the others little, so the search is repeated only at the end.
-        if (candidates * open_to).max() < threshold:
-            z = np.abs(search(rest / scale))
+        if z is None:
+            fits = np.abs(search(rest / scale))
             # Slices that are alike leave more noise in their mean than their scatter shows.
-            z /= np.maximum(1, np.median(z[:, noisy][:, ::3], axis=1) / MAD)[:, None, None]
-            candidates, best = z.max(0), z.argmax(0)
-        at = np.unravel_index((candidates * open_to).argmax(), size)
-        if candidates[at] * open_to[at] < threshold or len(found) == MAX_INSERTS:
+            # Few large discs fit in an image, so their median is believed only beyond its error.
+            seen = np.median(fits[:, noisy][:, ::3], axis=1) / MAD / spreads
+            excess = np.maximum(seen / (1 + diameters / noisy.sum() ** 0.5), max(1, seen[0]))
+            z = (fits / (spreads * excess)[:, None, None]).max(0)
+        if not (open_to & (z > threshold)).any() or len(found) == MAX_INSERTS:
             break
-        start = float(at[0]), float(at[1]), diameters[best[at]]
+        at = np.unravel_index((fits.max(0) * open_to * (z > threshold)).argmax(), size)
+        start = float(at[0]), float(at[1]), diameters[fits[:, at[0], at[1]].argmax()]
         patch = _Patch(noise, start, scale[at])
         insert, image, explained = patch.fit(rest, start)
         distances = _distances(size, insert[:2])
         open_to &= (distances > insert.diameter / 2 + 3) & (_distances(size, at) > start[2] / 2)
         if explained > ROUND and valid[distances < insert.diameter / 2 + 1].all():
             others = (rest + deviations[fold_of != n].mean(0) for n in range(folds))
-            found.append(
-                insert._replace(folds=tuple(patch.fit(x, insert[:3])[0][:3] for x in others))
-            )
+            places = tuple(patch.fit(x, insert[:3])[0][:3] for x in others)
+            found.append(insert._replace(folds=places, faint=bool(z[at] < threshold + LUCK)))
             rest[patch.window] -= image
-        candidates = candidates * (distances > 2 * insert.diameter + 8)
+            # A strong insert leaves a rim, and was partly taken for shading. Both hide others.
+            left &= distances > insert.diameter / 2 + 3
+            rest, z = pooled.without_calibration(rest[None], left)[0], None
     return in_reading_order(found)
 
 
@@ -189,19 +207,23 @@ class _Noise:
     def weights(self, frequencies: np.ndarray) -> np.ndarray:
         return (frequencies > 0) / (self.power(frequencies) + FLOOR * self._power.max())
 
-    def searcher(self, diameters: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """A function from an image to its z-score for a disc of each diameter at each pixel."""
+    def searcher(self, diameters: np.ndarray) -> tuple[Callable[..., np.ndarray], np.ndarray]:
+        """A function from an image to how well a disc of each diameter fits at each pixel, and the
+        standard deviation of that in noise."""
         padded = [fft.next_fast_len(n + min(n // 4, 24), True) for n in self.size]
         f, twice = _frequencies(padded)
-        filters = _disc(f, diameters[:, None, None], USUAL_BLUR) * self.weights(f)
+        discs = _disc(f, diameters[:, None, None], USUAL_BLUR)
+        filters = discs * self.weights(f)
+        filters /= np.sqrt((twice * filters * discs).sum((1, 2), keepdims=True))
         variances = (twice * filters**2 * self.power(f)).sum((1, 2)) / math.prod(padded)
-        filters = (filters / np.sqrt(variances)[:, None, None]).astype(np.float32)
+        units = np.sqrt(variances[0])  # so that images on any scale keep within float32
+        filters = (filters / units).astype(np.float32)
 
         def search(image: np.ndarray) -> np.ndarray:
             spectra = filters * fft.rfft2(image.astype(np.float32), padded)
             return fft.irfft2(spectra, padded)[:, : self.size[0], : self.size[1]]
 
-        return search
+        return search, np.sqrt(variances) / units
 
 
 class _Patch:

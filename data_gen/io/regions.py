@@ -20,6 +20,10 @@ AUTO, DISC = "auto", "disc:"
 LENGTH = re.compile(r"\s*([0-9.]+)\s*(mm)?\s*")
 SIMILAR = 1.5  # the ratio of diameters within which an insert is the disc that was asked for
 SMALLEST_SIDE = 12
+FAINT = (
+    "The insert at {} was only just found, which happens when the noise favours it. Its figures "
+    "may be too high, and fainter inserts may have been missed."
+)
 PICTURE_SIDE, PICTURE_BLUR, OUTLINE = 512, 2.5, (230, 159, 0)
 
 
@@ -106,6 +110,7 @@ class Regions:
             else:
                 found_one = _rounded({"roi": (*insert[:2], side), "disc": disc})
                 settings.append(found_one | {"folds": self._fold_count})
+                self.notes += [FAINT.format(place)] * insert.faint
                 continue
             self.notes.append(f"The insert at {place} is left out, since {why}.")
         if not settings:
@@ -178,4 +183,4 @@ def _rounded(value: Any) -> Any:
         return {key: _rounded(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_rounded, value))
-    return value if isinstance(value, int) else float(f"{value:.4g}")
+    return value if isinstance(value, int) else float(f"{value:.5g}")

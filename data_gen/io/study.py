@@ -10,6 +10,7 @@ from data_gen.errors import InputError
 from data_gen.io.patterns import SYSTEM, Matcher, is_pattern, label
 from data_gen.io.reading import ImageSettings, OwnImages
 from data_gen.io.regions import DISC, Regions
+from data_gen.io.stack import Stack
 from data_gen.settings import validate
 from data_gen.task_settings import TaskSettings
 
@@ -51,6 +52,7 @@ class Study:
         plain = {**images, "roi": None, "centre": None, "signal": None if disc else signal}
         given = validate(OwnImages, {"images": plain}).images
         self._paths = {key: x for key in SOURCES if isinstance(x := getattr(given, key), str)}
+        self._axis = given.axis
         scans = self._scans(Matcher(by_headers))
 
         def opened(scan: Condition) -> ImageSettings:
@@ -107,12 +109,19 @@ class Study:
         self.notes.append(f"{name} is left out: {reason.rstrip('.')}.")
 
     def _scans(self, matcher: Matcher) -> list[Condition]:
-        """In order of their settings. A source without some {name} serves all its values."""
+        """In order of their settings. A table without some {name} serves all its values."""
         scans: list[tuple[dict[str, Any], dict[str, str]]] = [({}, {})]
         for key, path in self._paths.items():
             if not (key in CLASSES or is_pattern(path)):
                 continue
             found = matcher.find(path)
+            if key == "present" and scans[0][0].keys() != found[0].settings.keys():
+                for plain in (x for x in map(self._paths.get, CLASSES) if x and not is_pattern(x)):
+                    Stack(plain, self._axis)  # it refuses several series, with a list of them
+                raise InputError(
+                    "`absent=` and `present=` must vary in the same settings, or one scan would "
+                    "be set against another of a different noise"
+                )
             joined = [
                 (settings | match.settings, sources | {key: match.source})
                 for settings, sources in scans

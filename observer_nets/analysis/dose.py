@@ -16,7 +16,7 @@ EXPONENTS = np.linspace(-1, 2, 1501)  # of the dose, among which the fit chooses
 FARTHEST = 3  # half-ranges of dose from the middle, beyond which an interval is left open
 STEPS = np.linspace(-FARTHEST, FARTHEST, 1201)
 NODES = np.array([-FARTHEST, -2, -1, -0.5, 0, 0.5, 1, 2, FARTHEST])  # where errors are worked out
-CLEAR = 2.0  # times what chance gives, for the squared misfit of a power law to count
+CLEAR = 4.0  # times what chance gives, for the squared misfit of a power law to count
 DPrimes = Mapping[tuple[str, str], roc.Statistic]  # by run and observer
 
 
@@ -93,15 +93,17 @@ class _Curve:
         self._gains = np.linalg.pinv(root[:, None] * slopes) * root @ weights
         misfit = measured / fitted - 1
         self._to_misfit = (weights - slopes @ self._gains) / fitted[:, None]
-        chance = sum(sums(row).se ** 2 for row in self._to_misfit) if len(x) > 2 else math.inf
-        self._bend = max(0.0, 1 - CLEAR * chance / (misfit @ misfit + 1e-300))
+        errors = np.array([sums(row).se for row in self._to_misfit] if x[2:].size else math.inf)
+        surprise = np.mean(np.square(misfit / errors.clip(1e-12)))
+        self._bend = max(0.0, 1 - CLEAR / (surprise + 1e-300)) * (measured.min() > 0)
         self._misfit = self._bend * misfit
-        # A straight line between two doses errs by a quarter of what one that skips a dose does.
+        # A straight line between two doses errs by at most a quarter of what one that skips a
+        # dose does. That counts as two standard errors.
         skipping = [
             np.interp(x[n], x[[n - 1, n + 1]], self._misfit[[n - 1, n + 1]]) - self._misfit[n]
             for n in range(1, len(x) - 1)
         ]
-        self._doubt = np.pad(np.abs(skipping) / 4, 1, "edge") if skipping else 0 * x
+        self._doubt = np.pad(np.abs(skipping) / 8, 1, "edge") if skipping else 0 * x
         self.mean = cases @ weights / cases.sum()
         self.tilt = self._gains[1]  # how the exponent changes with the runs' values
 

@@ -260,6 +260,7 @@ class RunResult:
     priors: list[float] | None = None
     tolerance: float | None = None
     test_seed: int | None = None
+    has_ideal: bool | None = None  # beside a CNN: whether the ideal observer can be computed
     notes: list[str] | None = None
     swept: Swept | None = None
     observers: dict[str, ObserverResult]

@@ -65,8 +65,7 @@ class System:
     # By observer: the name of a source of error that affects all cases alike, and the standard
     # error of ln d′ from it. Errors from one source are the same error, in any system.
     scale_errors: Mapping[str, tuple[str, float]] = field(default_factory=dict)
-    settings: str = ""
-    commands: list[str] = field(default_factory=list)
+    device: str = ""  # on which the observers scored the images
     regions: Callable[[], bytes] | None = None  # draws them on the whole image, as a PNG
     pictures: Mapping[str, Callable[[], np.ndarray]] = field(default_factory=dict)  # drawn if used
 

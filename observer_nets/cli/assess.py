@@ -17,6 +17,6 @@ def run(options: argparse.Namespace) -> None:
     # --set and --observers shape the training, and all that it holds is then tested.
     test = argparse.Namespace(**vars(options) | {"overrides": None, "out": None})
     evaluate.settings_of(test)  # so that a mistake there is found before the training
-    if folder := train.train(options, by_headers=True):
+    if folder := train.train(options):
         test.sources = [folder]
         evaluate.evaluate(test)

@@ -1,6 +1,7 @@
 """Evaluate and compare runs, sweeps or tables of ratings, and write a report."""
 
 import argparse
+import functools
 import json
 import sys
 from pathlib import Path
@@ -127,6 +128,7 @@ def evaluate(options: argparse.Namespace) -> None:
         from observer_nets.report.terminal import show
 
         show(result, options.confusion)
+    result.recipe = result.recipe and functools.partial(result.recipe, options.plugin)
     page = result.save(out, not options.no_report, options.posteriors, options.command_line, tables)
     print(f"Wrote {page}", file=sys.stderr)
 

@@ -111,7 +111,7 @@ def run(options: argparse.Namespace) -> None:
         print(folder)
 
 
-def train(options: argparse.Namespace, by_headers: bool = False) -> Path | None:
+def train(options: argparse.Namespace) -> Path | None:
     """The folder; or None in a process that only helps another."""
     images = {key: value for key in IMAGE_OPTIONS if (value := getattr(options, key)) is not None}
     if options.roi:
@@ -137,7 +137,7 @@ def train(options: argparse.Namespace, by_headers: bool = False) -> Path | None:
         planned = plan(
             options.task or images, options.observers, options.preset, options.overrides,
             options.seed, options.device, options.sweep or (), options.repeats, options.part,
-            by_headers, options.stages,
+            options.stages,
         )  # fmt: skip
         folder = options.out or planned.default_folder()
         with Progress(visible=True) as progress:

@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from observer_nets import roc
+from observer_nets.analysis.conclusion import first_judge
+from observer_nets.analysis.design import SYSTEM, Design
 from observer_nets.analysis.findings import (
     Findings,
     ObserverResult,
@@ -18,7 +20,8 @@ from observer_nets.report.styles import styles_for
 from observer_nets.roc.figures import independent_cases
 
 GRID = np.linspace(0, 1, 301) ** 2  # finer where curves are steep
-MAX_BANDS = 8  # in one panel; more would hide the curves
+MAX_BANDS = 3  # in one panel; more would hide the curves
+MAX_LINES, MAX_PANELS = 8, 12
 WIDTH, HEIGHT, LEGEND_LINE = 4.6, 4.2, 0.2  # inches
 BELOW = {"loc": "upper center", "bbox_to_anchor": (0.44, -0.14)}
 
@@ -31,15 +34,23 @@ class Line(NamedTuple):
 
 def curves_figure(systems: Sequence[System], findings: Findings, area: str) -> Figure:
     """`area` is alroc or auc. One system's observers share a panel; several systems get a panel
-    for each observer."""
+    for each observer; and many get one for each point of a study, with its first observer."""
     panels: dict[str, dict[str, Line]] = {}
-    for system, run in zip(systems, findings.runs, strict=True):
+    design, judge = Design(findings.runs), first_judge(findings)
+    across = [SYSTEM] if SYSTEM in design.keys else design.keys[:1]
+    for index, (system, run) in enumerate(zip(systems, findings.runs, strict=True)):
         for name, rated in system.observers.items():
-            panel, key, label = system.name, name, rated.title
-            if len(systems) > 1:
-                panel, key, label = rated.title, system.name, system.name
+            panel, label = (name, system.name) if len(systems) > 1 else (system.name, name)
+            if len(systems) > MAX_LINES and judge and name != judge:
+                continue
+            if len(systems) > MAX_LINES and design.others(*across):
+                panel = f"{name}, {design.label(run.name, design.others(*across))}"
+                label = design.label(run.name, across)
+            elif len(systems) > MAX_LINES:
+                panel = f"{name} ({1 + index // MAX_LINES})"
             if getattr(run.observers[name], area):
-                panels.setdefault(panel, {})[key] = Line(label, rated, run.observers[name])
+                panels.setdefault(panel, {})[label] = Line(label, rated, run.observers[name])
+    panels = dict([*panels.items()][:MAX_PANELS])
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     rows, longest = math.ceil(len(panels) / columns), max(map(len, panels.values()))
     legend = LEGEND_LINE * longest + 0.45

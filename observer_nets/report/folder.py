@@ -14,6 +14,7 @@ from observer_nets.analysis.findings import (
 )
 from observer_nets.analysis.ratings_file import write_posteriors, write_ratings
 from observer_nets.analysis.system import System
+from observer_nets.report.section import Recipe
 from observer_nets.storage.manifest import (
     EVALUATION,
     replace_files,
@@ -22,7 +23,10 @@ from observer_nets.storage.manifest import (
 )
 
 PAGE = "report.html"
-PLOTS = r"((l|a?f)?roc|forest|sweep|differences|calibration|depth-search)\.(png|pdf)"
+PLOTS = (
+    r"((l|a?f)?roc|forest|sweep|systems|stages|differences|calibration|depth-search"
+    r"|dose(-by-insert)?|contrast-detail|fourier)\.(png|pdf)"
+)
 TABLES = r"(ratings|posteriors)(-\d+)?\.csv"
 Writers = dict[str, Callable[[Path], object]]
 
@@ -49,9 +53,12 @@ def write_evaluation(
     posteriors: bool = False,
     report: bool = True,
     sources: Sequence[Path] = (),
+    recipe: Callable[[], Recipe] | None = None,
 ) -> None:
     """`sources` are the files that were read, which are never removed."""
-    writers: Writers = _report(systems, findings, command) if report else {}
+    writers: Writers = {}
+    if report:
+        writers = _report(systems, findings, recipe() if recipe else Recipe(command))
     for number, system in enumerate(systems, 1):
         if system.observers and all(rated.scores for rated in system.observers.values()):
             suffix = f"-{number}.csv" if len(systems) > 1 else ".csv"
@@ -71,7 +78,7 @@ def write_evaluation(
     replace_files(folder, writers, keep=read)
 
 
-def _report(systems: Sequence[System], findings: Findings, command: str) -> Writers:
+def _report(systems: Sequence[System], findings: Findings, recipe: Recipe) -> Writers:
     import matplotlib  # only now, since it is slow to import
 
     from observer_nets.report.page import page
@@ -88,5 +95,5 @@ def _report(systems: Sequence[System], findings: Findings, command: str) -> Writ
                 plot.figure.set_layout_engine("none")
                 contents |= {f"{name}.{kind}": file.getvalue() for name in plot.names}
             shown.append((plot, contents[f"{plot.names[0]}.png"]))
-    contents[PAGE] = page(systems, findings, shown, command).encode(errors="replace")
+    contents[PAGE] = page(systems, findings, shown, recipe).encode(errors="replace")
     return {name: functools.partial(Path.write_bytes, data=data) for name, data in contents.items()}

@@ -1,6 +1,6 @@
 """What a reader must know beside the tables, in sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from observer_nets.analysis.findings import (
     Findings,
@@ -14,12 +14,7 @@ NEGLIGIBLE_OVERCONFIDENCE = 0.005  # nats
 
 def on_cases(findings: Findings) -> Iterator[str]:
     runs = findings.runs
-    said: dict[str, list[str]] = {}  # each sentence, and the runs of which it is true
-    for run in runs:
-        for sentence in dict.fromkeys(_on_run(run)):
-            said.setdefault(sentence, []).append(run.name)
-    for sentence, names in said.items():
-        yield sentence if len(names) == len(runs) else f"{', '.join(names)}: {sentence}"
+    yield from _merged(findings, ((run.name, x) for run in runs for x in _on_run(run)))
     if priors := runs[0].priors:
         listed = ", ".join(f"{prior:.3g}" for prior in priors)
         yield f"The priors are {listed}, with no signal first. Cases are weighted to match."
@@ -34,6 +29,15 @@ def on_cases(findings: Findings) -> Iterator[str]:
             "correct localization."
         )
     yield terms
+
+
+def _merged(findings: Findings, remarks: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Each sentence once, with the runs of which it is true."""
+    said: dict[str, dict[str, None]] = {}
+    for name, sentence in remarks:
+        said.setdefault(sentence, {})[name] = None
+    for sentence, names in said.items():
+        yield sentence if len(names) == len(findings.runs) else f"{', '.join(names)}: {sentence}"
 
 
 def _on_intervals(findings: Findings) -> Iterator[str]:
@@ -53,7 +57,9 @@ def _on_intervals(findings: Findings) -> Iterator[str]:
     elif any(x.scale_error for _, x in everyone):
         yield f"{level} the test cases and the estimate of the task, but not the training."
     elif simulated:
-        yield f"{level} the test cases only, not the spread between trainings (see --repeats)."
+        trained = any(x.learning for _, x in everyone)
+        spread = ", not the spread between trainings (see --repeats)" * trained
+        yield f"{level} the test cases only{spread}."
     else:
         yield f"{level} the choice of cases only. They hold for these observers, not for others."
 
@@ -87,7 +93,7 @@ def on_differences(findings: Findings) -> Iterator[str]:
     if alternative != "two-sided" and differences:
         yield f"These are one-sided tests that the first is {alternative} than the second."
     if len(differences) > 1:
-        yield "Unlike the conclusion, this table is not corrected for multiple comparisons."
+        yield "These differences are not corrected for multiple comparisons."
     if any(not each.paired and len(set(each.runs)) == 1 for each in differences):
         yield "Observers that rated no case in common are compared as unpaired."
     counts = {(run.name, k): x.cases for run in findings.runs for k, x in run.observers.items()}
@@ -97,29 +103,32 @@ def on_differences(findings: Findings) -> Iterator[str]:
 
 
 def on_ideal_gap(findings: Findings) -> Iterator[str]:
-    learned_alone = False
-    for prefix, name, results in _observers(findings):
-        if chains := results.convergence:
-            count = f"{chains.disagreeing:,} of {chains.images:,} images"
-            yield prefix + (
-                f"The Markov chains of {name} have converged: they still disagree on {count}."
-                if chains.converged
-                else f"The Markov chains of {name} have NOT converged: they disagree on {count}, "
-                "so its figures are too low. Raise --mcmc-rounds."
-            )
-        if results.beaten_by:
-            yield (
-                f"{prefix}The CNN is under-trained: it is beaten by "
-                f"{' and '.join(results.beaten_by)}. Give it more training images."
-            )
-        if learning := results.learning:
-            yield f"{prefix}{_progress(learning)}{_confidence(results)}"
-            learned_alone |= not results.to_ideal
-    if learned_alone:
+    remarks = ((run, x) for run, name, own in _observers(findings) for x in _on_fit(name, own))
+    yield from _merged(findings, remarks)
+    if any(x.learning and not x.to_ideal for *_, x in _observers(findings)):
+        advice = " To measure the gap, add `ideal` to --observers."
         yield (
             "A learned observer is a lower bound on the ideal one, and calibration does not make "
-            "the bound tight. Where it can be computed, add `ideal` to --observers."
+            f"the bound tight.{advice * all(bool(run.has_ideal) for run in findings.runs)}"
         )
+
+
+def _on_fit(name: str, results: ObserverResult) -> Iterator[str]:
+    if chains := results.convergence:
+        count = f"{chains.disagreeing:,} of {chains.images:,} images"
+        yield (
+            f"The Markov chains of {name} have converged: they still disagree on {count}."
+            if chains.converged
+            else f"The Markov chains of {name} have NOT converged: they disagree on {count}, "
+            "so its figures are too low. Raise --mcmc-rounds."
+        )
+    if results.beaten_by:
+        yield (
+            f"The CNN is under-trained: it is beaten by {' and '.join(results.beaten_by)}. "
+            "Give it more training images."
+        )
+    if learning := results.learning:
+        yield f"{_progress(learning)}{_confidence(results)}"
 
 
 def _progress(learning: Learning) -> str:
@@ -142,4 +151,4 @@ def _confidence(results: ObserverResult) -> str:
 def _observers(findings: Findings) -> Iterator[tuple[str, str, ObserverResult]]:
     for run in findings.runs:
         for name, results in run.observers.items():
-            yield f"{run.name}: " if len(findings.runs) > 1 else "", name, results
+            yield run.name, name, results

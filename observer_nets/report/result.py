@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.summary import summarise
 from observer_nets.analysis.system import System
 from observer_nets.report.folder import EVALUATION, PAGE, write_evaluation
+from observer_nets.report.section import Recipe
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,6 +41,7 @@ class Result(Findings):
     def __init__(self, systems: Sequence[System], settings: EvaluationSettings) -> None:
         super().__init__(**vars(summarise(systems, settings)))
         self.systems = list(systems)
+        self.recipe: Callable[..., Recipe] | None = None  # of an evaluation of folders and files
 
     def __getitem__(self, name: str) -> ObserverResult:
         """An observer's figures, by its name or, with several systems, by "system/observer"."""
@@ -109,7 +111,7 @@ class Result(Findings):
         for system, run in zip(self.systems, self.runs, strict=True):
             prefix = f"{system.name}, " * (len(self.runs) > 1)
             for name, rated in system.observers.items():
-                lines[prefix + name] = Line(prefix + rated.title, rated, run.observers[name])
+                lines[prefix + name] = Line(prefix + name, rated, run.observers[name])
         area = "alroc" if (curve or curves[0]) == "lroc" else "auc"
         with matplotlib.rc_context(RC):
             legend = {"loc": "lower right"}
@@ -130,11 +132,13 @@ class Result(Findings):
             folder: Only an earlier evaluation's unchanged files are replaced there.
             report: Whether to write report.html and the plots.
             posteriors: Whether to write each case's posterior probabilities.
-            command: How to repeat the evaluation, for the page to show.
+            command: How to repeat work that was done in memory, for the page to show.
             keep: Files that were read, and so must stay.
         """
         require(isinstance(folder, str | os.PathLike), "folder", "a path", folder)
-        write_evaluation(Path(folder), self.systems, self, command, posteriors, report, keep)
+        write_evaluation(
+            Path(folder), self.systems, self, command, posteriors, report, keep, self.recipe
+        )
         return Path(folder, PAGE if report else EVALUATION)
 
     def __repr__(self) -> str:

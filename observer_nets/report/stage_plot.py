@@ -1,7 +1,5 @@
 """Detectability and efficiency along the imaging chain."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -11,7 +9,7 @@ from observer_nets.report.styles import styles_for
 MAX_CHAINS = 6
 
 
-def stages_figure(findings: Findings, titles: Mapping[str, str]) -> Figure:
+def stages_figure(findings: Findings) -> Figure:
     """A row of panels for each set of data."""
     runs, results = {run.name: run for run in findings.runs}, findings.stages or []
     firsts = [*dict.fromkeys(each.first for each in results)][:MAX_CHAINS]
@@ -28,11 +26,11 @@ def stages_figure(findings: Findings, titles: Mapping[str, str]) -> Figure:
             for axes, points in zip(panels, (detectability, shares), strict=True):
                 if finite := [(at, x.value, *x.ci) for at, x in points if np.isfinite(x.ci).all()]:
                     at, values, *ends = np.array(finite).T
-                    label = f" {titles.get(name, name)}"
+                    label = f" {name}"
                     axes.errorbar(
                         at, values, np.abs(ends - values), capsize=3, label=label, **style
                     )
-        reference = f"{titles.get(own[0].reference, own[0].reference)} at {own[0].stage}"
+        reference = f"{own[0].reference} at {own[0].stage}"
         for axes, label in zip(panels, ("$d_A$", "Efficiency"), strict=True):
             axes.set_xticks(range(len(stages)), list(stages.values()))
             axes.set(xlim=(-0.4, len(stages) - 0.6), xlabel="Stage")

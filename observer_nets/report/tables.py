@@ -1,7 +1,8 @@
 """Findings as sections of text and tables, which the terminal and the page both show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from observer_nets.analysis.conclusion import first_judge
 from observer_nets.analysis.design import Design
 from observer_nets.analysis.findings import (
     TITLES,
@@ -11,13 +12,14 @@ from observer_nets.analysis.findings import (
     Interval,
     ObserverResult,
 )
-from observer_nets.report import remarks
+from observer_nets.report import remarks, study_tables
 from observer_nets.report.reader_tables import reader_sections
 from observer_nets.report.section import Section, Table
 
 FIGURES = {name: TITLES[name] for name in ("alroc", "auc", "pcl")}
 AT_FPF = {name: title for name, title in TITLES.items() if name not in FIGURES}
 MAX_CLASSES_SHOWN = 26
+MAX_ROWS = 20  # of a table of several systems that is not folded away
 
 
 def sections(findings: Findings) -> list[Section]:
@@ -28,29 +30,44 @@ def sections(findings: Findings) -> list[Section]:
 
 
 def _of_runs(findings: Findings) -> tuple[Section, ...]:
+    several, fourier = len(findings.runs) > 1, study_tables.fourier(findings)
+    ideal = [table._replace(folded=several) for table in _ideal_gap(findings)]
+    figures = Section(
+        "figures", "Figures of merit", [*_figures(findings)], [*remarks.on_cases(findings)]
+    )
+    dose = study_tables.dose(findings)
     return (
-        Section(
-            "figures", "Figures of merit", [*_figures(findings)], [*remarks.on_cases(findings)]
-        ),
+        *((dose, study_tables.regions(findings), figures) if asks_about_dose(findings) else ()),
+        *((figures, study_tables.regions(findings), dose) if not asks_about_dose(findings) else ()),
         Section("stages", "Along the chain", [_stages(findings)], []),
         Section(
             "differences",
             "Differences",
-            [_differences(findings)],
+            [*_differences(findings)],
             [*remarks.on_differences(findings)],
         ),
-        Section(
-            "ideal_gap",
-            "How close to ideal?",
-            [*_ideal_gap(findings)],
-            [*remarks.on_ideal_gap(findings)],
-        ),
+        fourier,
+        Section("ideal_gap", "How close to ideal?", ideal, [*remarks.on_ideal_gap(findings)]),
         Section("decisions", "Maximum a posteriori decisions", [*_confusions(findings)], []),
     )
 
 
+def asks_about_dose(findings: Findings) -> bool:
+    return bool(findings.dose_saving) or Design(findings.runs).dose == "dose"
+
+
+def main_area(findings: Findings) -> str:
+    results = (each for run in findings.runs for each in run.observers.values())
+    return "alroc" if all(each.alroc for each in results) else "auc"
+
+
 def shown_differences(findings: Findings) -> list[Comparison]:
-    return list(filter(Design(findings.runs).was_asked, findings.differences))
+    """Those that were asked for. If they are many, only those of the first observer."""
+    asked = list(filter(Design(findings.runs).was_asked, findings.differences))
+    if len(asked) <= MAX_ROWS or len(findings.runs) == 1:
+        return asked
+    judge = first_judge(findings)
+    return [gap for gap in asked if gap.observers[0] == judge]
 
 
 def pair_label(difference: Comparison, several_runs: bool) -> str:
@@ -76,6 +93,8 @@ def _figures(findings: Findings) -> Iterator[Table]:
     usual, exact, at_fpf, fits, plans = [], [], [], [], []
     for whose, results in _observers(findings):
         cells = _cells(results, FIGURES) | {"d_A": f"{results.d_a:.2f}"}
+        if results.d_prime and (findings.dose_curves or any(x.fourier for x in findings.runs)):
+            cells["d′"] = f"{results.d_prime:z.2f}"
         # With several locations the prediction is for each alone, and not for the AUC shown here.
         if results.predicted_auc and results.j and not results.alroc:
             cells |= {
@@ -94,8 +113,16 @@ def _figures(findings: Findings) -> Iterator[Table]:
             fits.append(whose | {t: f"{getattr(fit, t.lower()):.4f}" for t in ("c", "d_a", "AUC")})
         if findings.settings.precision:
             plans.append(whose | {t: _needed(getattr(results, f)) for f, t in FIGURES.items()})
-    yield Table.of("", usual)
-    yield Table.of("AUC of the CHO with endless training, if its outputs are Gaussian", exact)
+    if several := len(findings.runs) > 1:
+        area = main_area(findings)
+        records = [
+            {"system": run.name} | {k: str(getattr(x, area)) for k, x in run.observers.items()}
+            for run in findings.runs
+        ]
+        yield Table.of(f"{TITLES[area]} of each observer", records, len(records) > MAX_ROWS)
+    yield Table.of("Every figure" * several, usual, several)
+    caption = "AUC of the CHO with endless training, if its outputs are Gaussian"
+    yield Table.of(caption, exact, len(exact) > MAX_ROWS)
     yield Table.of(f"At a false-positive fraction of {findings.settings.fpf}", at_fpf)
     yield Table.of("Proper binormal fit", fits)
     yield Table.of(f"Cases needed in all for ±{findings.settings.precision}", plans)
@@ -115,20 +142,35 @@ def _stages(findings: Findings) -> Table:
     return Table.of("", records)
 
 
-def _differences(findings: Findings) -> Table:
-    records = []
-    for difference in shown_differences(findings):
-        first = {
-            "difference": pair_label(difference, len(findings.runs) > 1),
-            "cases": "paired" if difference.paired else "unpaired",
-        }
-        for figure, title in TITLES.items():
-            if gap := getattr(difference, figure):
-                p = "<0.0001" if gap.p < 1e-4 else f"{gap.p:.2g}"
-                cells = {"figure": title, "value": f"{gap:+z.4f}", "p": p}
-                records.append(first | cells | {"cases needed": _needed(gap)})
-                first = {}
-    return Table.of("", records)
+def _differences(findings: Findings) -> Iterator[Table]:
+    """Of several systems, the main figure of those asked for; and the rest, folded away."""
+    shown, several = shown_differences(findings), len(findings.runs) > 1
+
+    def records(differences: list[Comparison], figures: Iterable[str]) -> list[dict[str, str]]:
+        return [
+            {
+                "difference": pair_label(difference, several),
+                "cases": "paired" if difference.paired else "unpaired",
+                "figure": TITLES[figure],
+                "value": f"{gap:+z.4f}",
+                "p": "<0.0001" if gap.p < 1e-4 else f"{gap.p:.2g}",
+                "cases needed": _needed(gap),
+            }
+            for difference in differences
+            for figure in figures
+            if (gap := getattr(difference, figure))
+        ]
+
+    if not several:
+        yield Table.of("", records(shown, TITLES))
+        return
+    main = records(shown, [main_area(findings), *AT_FPF])
+    yield Table.of("Between systems", main, asks_about_dose(findings) or len(shown) > MAX_ROWS)
+    asked = list(filter(Design(findings.runs).was_asked, findings.differences))
+    if len(every := records(asked, TITLES)) > len(main):
+        yield Table.of("Between systems, by every observer and figure", every, True)
+    within = [each for each in findings.differences if len(set(each.runs)) == 1]
+    yield Table.of("Between observers", records(within, [main_area(findings)]), True)
 
 
 def _needed(result: Interval | None) -> str:
@@ -179,4 +221,5 @@ def _confusions(findings: Findings) -> Iterator[Table]:
                 f"{name}: correct with probability {decided.accuracy:.3f}",
                 ["truth \\ decision", *classes],
                 [[label, *map(str, counts)] for label, counts in rows],
+                folded=True,
             )

@@ -18,10 +18,12 @@ WIDEST_TABLE = 400  # a figure is never cut or folded to fit
 def show(findings: Findings, with_confusion: bool = False, file: TextIO | None = None) -> None:
     console = Console(width=WIDEST_TABLE, file=file, force_jupyter=False)
     for section in sections(findings):
-        if section.key == "decisions" and not with_confusion:
+        asked = with_confusion and section.key == "decisions"
+        tables = [table for table in section.tables if asked or not table.folded]
+        if not (tables or (section.remarks and section.key != "differences")):
             continue
         console.print(Text(section.title, "bold"))
-        for caption, header, rows in section.tables:
+        for caption, header, rows, _ in tables:
             table = Table(*(Column(Text(title)) for title in header), box=box.SIMPLE_HEAD)
             for row in rows:
                 table.add_row(*map(Text, row))

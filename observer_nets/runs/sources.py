@@ -1,5 +1,6 @@
 """Evaluating runs, sweeps and tables of ratings, given by their paths."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from data_gen.io.table_sources import is_frame
 from observer_nets.analysis.settings import FOR_READER_STUDIES, READER_STUDIES, EvaluationSettings
 from observer_nets.analysis.table_files import read_tables
 from observer_nets.report.result import Result
+from observer_nets.runs.reproduce import recipe
 
 ONLY_FOR_RUNS = ("cases", "test_seed", "priors", "tolerance", "mcmc_rounds", "overrides")
 
@@ -49,4 +51,8 @@ def evaluate_sources(
             )
         settings.refuse(FOR_READER_STUDIES, READER_STUDIES)
         found |= measure_folders(folders, observers, settings, len(tables), progress, scratch)
-    return Result([system for name in sources for system in found.get(name, ())], settings)
+    result = Result([system for name in sources for system in found.get(name, ())], settings)
+    if not any(map(is_frame, sources.values())):
+        paths = {name: path.absolute() for name, path in sources.items()}
+        result.recipe = functools.partial(recipe, paths, observers, settings)
+    return result

@@ -90,14 +90,13 @@ def plan(
     sweeps: Sequence[str] = (),
     repeats: int = 1,
     part: tuple[int, int] | None = None,
-    by_headers: bool = False,
     stages: bool = False,
 ) -> "Plan | SweepPlan":
     """One run, or all those of a study. Each of `sweeps` is KEY=A,B,…, and they make a grid."""
     made = isinstance(task, Task) or callable(task)
     task = task.task_file() | dict(task.training) if stages and isinstance(task, Task) else task
     values = {} if made and not stages else task_values(task, overrides)
-    study = Study(values, by_headers)
+    study = Study(values, by_headers=True)
     if stages:
         study.by_stage(image_settings(values))
 

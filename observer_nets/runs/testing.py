@@ -1,14 +1,12 @@
 """From runs on disk to systems: all are opened first, and then measured."""
 
 import dataclasses
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from data_gen import InputError, Task
-from data_gen.settings import Overrides, as_yaml, assignments
-from data_gen.task_file import file_entries
+from data_gen.settings import Overrides, assignments
 from observer_nets.analysis.findings import Swept
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import System
@@ -17,7 +15,7 @@ from observer_nets.evaluation import measure
 from observer_nets.observers import Observer
 from observer_nets.observers.ideal import LumpyIdealObserver
 from observer_nets.progress import Progress
-from observer_nets.runs.run import REGIONS, SETTINGS, Run
+from observer_nets.runs.run import REGIONS, Run
 from observer_nets.runs.sweep import Sweep
 from observer_nets.storage.files import PARTIAL, digest
 from observer_nets.training.registry import method_of
@@ -55,10 +53,9 @@ def measure_folders(
                 note = f"The test has {changes}, in place of the settings of the training."
                 notes = [*(system.facts["notes"] or ()), note]
                 system = dataclasses.replace(system, facts={**system.facts, "notes": notes})
-            shown, commands = _shown_settings(runs[0]), [_command(run) for run in runs]
             picture = runs[0].folder / REGIONS
             system = dataclasses.replace(
-                system, settings=shown, commands=commands, **fields,
+                system, **fields,
                 regions=picture.read_bytes if picture.exists() else None,
             )  # fmt: skip
             named = dataclasses.replace(system, name=name or source)
@@ -127,17 +124,3 @@ def _add_ideal(points: Sequence[tuple[Run, dict[str, list[Observer]]]]) -> None:
     if not any(isinstance(x, LumpyIdealObserver) for ideal in ideals for x in ideal.modules()):
         for (_, observers), ideal in zip(points, ideals, strict=True):
             observers.setdefault("ideal", [ideal])
-
-
-def _shown_settings(run: Run) -> str:
-    """A report is sent on, and the folders of a user's files can name people."""
-    settings = run.settings()
-    for section, key in file_entries(settings):
-        section[key] = f"…/{Path(section[key]).name}"
-    return as_yaml(settings)
-
-
-def _command(run: Run) -> str:
-    options = ["--task", str(run.folder / SETTINGS), "--seed", str(run.record.seed)]
-    observers = ",".join(run.record.observers)
-    return shlex.join(["observer-nets", "train", *options, "--observers", observers])
