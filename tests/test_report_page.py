@@ -150,7 +150,8 @@ KINDS = {
 def test_a_page_prints_whole_and_its_commands_repeat_it(command, browser, monkeypatch, kind):
     monkeypatch.setitem(RC, "savefig.dpi", 40)
     for arguments in KINDS[kind]():
-        assert command(*arguments)[0] == 0
+        status, _, message = command(*arguments)
+        assert status == 0, message
     first, page = (
         json.loads(Path("r/evaluation.json").read_text()),
         opened(browser, "r/report.html", 390),

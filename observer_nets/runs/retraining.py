@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from data_gen.settings import as_yaml
 from data_gen.task_file import FILE_KEYS, TRAINING_SECTIONS, file_entries
 from observer_nets.runs.run import Run
 from observer_nets.runs.sweep import Sweep
+from observer_nets.storage.records import as_yaml
 
 
 class Files:

@@ -16,7 +16,7 @@ import torch
 
 from data_gen import InputError, Task, load_task
 from data_gen.io.dataset import dataset_cases
-from data_gen.settings import Overrides, as_yaml, read_yaml, validate
+from data_gen.settings import Overrides, read_yaml, validate
 from data_gen.task import Identity
 from data_gen.task_file import file_entries, read_task_file
 from observer_nets import __version__
@@ -25,7 +25,7 @@ from observer_nets.observers.base import HeldOut, Observer
 from observer_nets.runs.upgrade import upgrade, upgrade_settings
 from observer_nets.storage.files import PARTIAL, digest, replacing
 from observer_nets.storage.manifest import replace_files
-from observer_nets.storage.records import Versioned, load_tensors, opening, save_tensors
+from observer_nets.storage.records import Versioned, as_yaml, load_tensors, opening, save_tensors
 from observer_nets.training.context import Context
 from observer_nets.training.fitting import Fitter
 from observer_nets.training.registry import NAME, OBSERVERS, method_of

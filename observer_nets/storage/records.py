@@ -5,12 +5,13 @@ import io
 import pickle
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import pydantic
 import torch
+from ruamel.yaml import YAML
 
 from data_gen import InputError
 from observer_nets.storage.files import replacing
@@ -33,6 +34,13 @@ class Versioned(pydantic.BaseModel):
     def write(self, path: Path) -> None:
         with replacing(path) as partial:
             partial.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def as_yaml(values: Mapping[str, Any]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(values, text)
+    return text.getvalue()
 
 
 def save_tensors(state: dict[str, Any], path: Path) -> None:
