@@ -165,6 +165,8 @@ def test_our_exported_ratings_join_the_readers(repeats):
     seen = [roc.auc(roc.Ratings.of(truth[:30], x.detection_rating[:30])).value for x in ratings]
     assert study.modalities["cnn"].value == pytest.approx(np.mean(seen))
     assert numbers([table, "ratings.csv"])[:8] == pytest.approx(numbers(table)[:8])
+    pasted = pl.concat([table, pl.read_csv("ratings.csv")], how="diagonal_relaxed")
+    assert on.evaluate(pasted, margin=0.3).reader_study == study
     assert study.algorithms == ["cnn"] and "left out" in study.notes[0]
     assert "cnn" not in {each.reference for each in study.non_inferiority}
     with pytest.raises(InputError, match=r"ratings.csv, row 2: case '1'"):
@@ -180,6 +182,11 @@ def test_an_algorithm_is_the_same_however_it_is_named():
         numbers(pl.concat([people, machine.rename({"reader": "observer"})], how="diagonal"))
         == wanted
     )
+
+
+def test_a_reversed_scale_is_pointed_out():
+    table = long_table().with_columns(pl.col("rating") * (1 - 2 * (pl.col("reader") == "r2")))
+    assert [note[:7] for note in on.evaluate(table).reader_study.notes] == ["r2 in a", "r2 in b"]
 
 
 def test_one_reader_is_taken_as_fixed():

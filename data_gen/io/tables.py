@@ -1,5 +1,6 @@
 """Users' tables, with every mistake traced to its row."""
 
+import copy
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -61,12 +62,19 @@ class Table:
             raise InputError(f"{path}: a quotation mark in it is never closed") from None
         self.refuse(self.cells[SURPLUS], lambda _: "it has more cells than the header names")
         if self.cells.is_empty():
-            raise InputError(f"{path}: there are no rows below the header, in row {row}")
+            raise InputError(f"{place}: there are no rows below the header")
         others = ((name, self.cells[columns[at]]) for at, name in enumerate(names) if name)
         self.unused = {n: c for n, c in others if n not in known and c.null_count() < len(c)}
 
     def __contains__(self, name: str) -> bool:
         return name in self.cells.columns
+
+    def part(self, rows: pl.Series, keep: Collection[str] = ()) -> "Table":
+        """Some of the rows, without the columns that they leave empty, but for those in `keep`."""
+        part, cells = copy.copy(self), self.cells.filter(rows)
+        part.cells = cells.select(x for x in cells if x.name in keep or x.null_count() < len(x))
+        part.unused = {name: each.filter(rows) for name, each in self.unused.items()}
+        return part
 
     def set_aside(self, names: Collection[str]) -> None:
         """Count these columns as unused after all."""

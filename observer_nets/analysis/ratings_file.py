@@ -50,9 +50,7 @@ def read_ratings(table: Table) -> Rated:
         rated_by(table),
     )
     frame = table.cells.select(ROW).with_columns(case=case, truth=truth, observer=observer)
-    # Where our export is joined to readers' rows, only its own rows have its columns.
-    ours = table.cells["reader"].is_null() if "reader" in table else True
-    frame = frame.with_columns(**{REPEAT: table.counts(REPEAT, ours) if REPEAT in table else 1})
+    frame = frame.with_columns(**{REPEAT: table.counts(REPEAT) if REPEAT in table else 1})
     if (group := EXTRA["group"]) in table:
         frame = frame.with_columns(**{group: table.texts(group).str.to_lowercase().rank("dense")})
     key = "modality" if "reader" in table or "modality" in table else "observer"
@@ -87,12 +85,10 @@ def read_ratings(table: Table) -> Rated:
 
 
 def _answers(table: Table, present: pl.Series) -> dict[str, pl.Series]:
-    ours = table.cells["reader"].is_null() if "reader" in table else True
-    columns = {"rating": table.numbers("rating")}
-    if (name := "detection_rating") in table:
-        columns[name] = table.numbers(name, ours).fill_null(columns["rating"])
-    if (name := EXTRA["weight"]) in table:
-        columns[name] = table.numbers(name)
+    columns = {}
+    for name in ("rating", "detection_rating", EXTRA["weight"]):
+        if name in table:
+            columns[name] = table.numbers(name)
     for name in ("location", EXTRA["correct"], EXTRA["fold"]):
         if name in table:
             columns[name] = table.counts(name, needed=present).fill_null(0)
@@ -110,7 +106,7 @@ def _checked_cases(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
             "own id"
         ),
     )
-    repeat = frame[REPEAT].fill_null(1).cast(pl.Int64)
+    repeat = frame[REPEAT].cast(pl.Int64)
     reading = (repeat * len(frame) + frame["observer"]).to_numpy() * len(cases) + frame[
         "case"
     ].to_numpy()

@@ -33,13 +33,20 @@ def read_tables(
     """From paths or DataFrames, by name: a system for each, or else one with all the readings."""
     opened = {name: _open(name, each, settings) for name, each in given.items()}
     tables = {name: each for name, each in opened.items() if isinstance(each, Table)}
+    for name, table in [*tables.items()]:
+        if "truth" in table and "reader" in table and "observer" in table:
+            # An algorithm's rows were pasted in: they have other columns than the readers'.
+            pasted = table.cells["reader"].is_null() & table.cells["observer"].is_not_null()
+            if pasted.any() and not pasted.all():
+                tables[name] = table.part(~pasted, (*REQUIRED, "reader"))
+                tables[f"{name} observers"] = table.part(pasted, REQUIRED)
     books = {name: each for name, each in opened.items() if isinstance(each, Workbook)}
     truths = [each for each in tables.values() if "rating" not in each]
     marked = {name: x for name, x in tables.items() if "rating" in x and _has_marks(x)}
     studies = [name for name, x in tables.items() if "rating" in x and _has_readers(x)]
     if truths and not marked:
         raise InputError(f"{truths[0].path}: the header has no `rating` column")
-    if not (books or marked or studies or settings.algorithm):
+    if not (books or marked or studies or settings.algorithm or len(tables) > len(given)):
         return {name: _system(name, x, given[name], observers) for name, x in tables.items()}
 
     if observers:

@@ -15,6 +15,7 @@ from observer_nets.analysis.readers.marks_file import as_marks, scored_marks
 from observer_nets.analysis.readers.truth import GROUP, Truth
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.table_names import ALIASES, Who, same_form
+from observer_nets.roc.readers.figures import needs_marks
 
 SHEETS = {"truth": "Truth", "fp": "FP", "nl": "FP", "tp": "TP", "ll": "TP"}
 COLUMNS = {
@@ -97,10 +98,9 @@ class Workbook:
         )
         rated = "LROC" if wrong else "ROC"
         due = sum(self.truth.read_by(*who[:2]).sum() for who in self.marked)
-        if not (unmarked := due - sum(map(len, marked))):
-            return "FROC" if figure and "froc" in figure.lower() else rated
-        if figure:
-            return rated if figure.lower() in ("auc", "alroc", "pcl") else "FROC"
+        unmarked = due - sum(map(len, marked))
+        if figure or not unmarked:
+            return "FROC" if figure and needs_marks(figure) else rated
         raise InputError(
             f"{self.path} states no paradigm, and {unmarked:,} readings of a case have no row. If "
             f"they are missing, give `figure=` {'alroc' if wrong else 'auc'}; if they were read "

@@ -40,6 +40,13 @@ def summarise_readers(
     chi2 = test.f * test.df[0] if test and study.fixed == "readers" else None
     fixed = {study.fixed, "readers" if design.alone[design.panel].all() else None}
     present = int(design.present.sum())
+    modalities = {name: _modality(study, name, settings) for name in design.modalities}
+    reversed_scales = [
+        f"{reader} in {name} is clearly below chance: check that higher means more suspicious."
+        for name, mean in modalities.items()
+        for reader, own in mean.readers.items()
+        if study.figure.name == "auc" and own.ci[1] < 0.5
+    ]
     return ReaderStudyResult(
         figure=study.figure.name,
         title=study.figure.title,
@@ -51,13 +58,13 @@ def summarise_readers(
         readers=len({reader for name, reader in design.keys if name not in readings.algorithms}),
         algorithms=[name for name in design.modalities if name in readings.algorithms],
         cases={"absent": len(design.present) - present, "present": present},
-        modalities={name: _modality(study, name, settings) for name in design.modalities},
+        modalities=modalities,
         test=test and findings.Test(*test, chi2),
         differences=[_gap(study, a, b, settings) for a, b in study.pairs],
         components=components(study),
         non_inferiority=[*non_inferiority(study, readings.algorithms, settings)] or None,
         sizing=[*_sizing(study, settings)] or None,
-        notes=[*readings.notes],
+        notes=[*readings.notes, *reversed_scales],
     )
 
 
@@ -134,9 +141,11 @@ def _sizing(study: roc.ReaderStudy, settings: EvaluationSettings) -> Iterator[fi
             "sizing needs two modalities, and in `effect=` the difference that is to be shown, in "
             "the figure's units, as 0.05"
         )
-    for a, b in study.pairs:
+    readers = study.design.readers
+    sampled = [(a, b) for a, b in study.pairs if len(readers[a]) > 1]  # the others have no plan
+    for a, b in sampled or study.pairs:
         sizing = roc.Sizing(study, a, b, effect, settings.level)
         plans = [sizing.plan(*map(int, plan))] if plan else []
         if power or not plan:
-            plans += [sizing.smallest(readers, power or 0.8) for readers in READERS_TRIED]
+            plans += [sizing.smallest(count, power or 0.8) for count in READERS_TRIED]
         yield findings.Sizing(a, b, effect, [findings.Plan(*each) for each in plans])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data_gen.errors import InputError, require
+from data_gen.errors import InputError
 from observer_nets.roc import curves, figures, free_response
 from observer_nets.roc.estimates import Estimate, Statistic
 from observer_nets.roc.marks import Marks
@@ -53,15 +53,12 @@ def figure_of(
 ) -> Figure:
     """A figure by its name, in any letter case. Those of ratings take each case's highest mark."""
     offered = [*_of_ratings(fpf, threshold), *_of_marks(rates or free_response.CPM_RATES)]
-    spelled = {each.name.replace("_", ""): each for each in offered}
-    figure = spelled.get(re.sub("[-_ ]", "", name.lower()))
-    require(figure, "figure", f"one of {', '.join(each.name for each in offered)}", name)
-    assert figure
-    if (figure.name.startswith("hr_") or "froc" in figure.curve) != marked and (
-        figure.curve != "roc" or not marked
-    ):
-        kind = "one rating and location a case" if marked else "free-response marks"
-        raise InputError(f"`figure=` {figure.name} needs {kind}, which these are not")
+    if not (figure := {_spelled(each.name): each for each in offered}.get(_spelled(name))):
+        raise InputError(f"`figure=` must be one of {', '.join(each.name for each in offered)}")
+    if needs_marks(name) and not marked:
+        raise InputError(f"`figure=` {figure.name} needs free-response marks")
+    if figure.curve == "lroc" and marked:
+        raise InputError(f"`figure=` {figure.name} needs one rating and location a case")
     options = {"fpf": fpf, "threshold": threshold, "rates": rates}
     given = [key for key, value in options.items() if value is not None]
     if given not in (allowed := OPTIONS.get(figure.name, [[]])):
@@ -73,6 +70,14 @@ def figure_of(
             else f"`{given[0]}=` goes with `figure=` {' or '.join(takers)}, not {figure.name}"
         )
     return figure
+
+
+def needs_marks(name: str) -> bool:
+    return _spelled(name) in {_spelled(each.name) for each in _of_marks(())}
+
+
+def _spelled(name: str) -> str:
+    return re.sub("[-_ ]", "", name.lower())
 
 
 OPTIONS: dict[str, list[list[str]]] = {
