@@ -1,12 +1,13 @@
 """Operations along the axes of images, however many they have."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 
 import torch
 from torch import Tensor
 
 Size = tuple[int, ...]
+Spacing = tuple[float, ...]  # along each axis of space, in widths of a pixel: the last is 1
 
 
 def along_axes(images: Tensor, matrices: Sequence[Tensor]) -> Tensor:
@@ -17,10 +18,29 @@ def along_axes(images: Tensor, matrices: Sequence[Tensor]) -> Tensor:
     return images
 
 
-def offsets(size: Size, centre: Sequence[float]) -> Tensor:
-    """Each pixel's float64 displacement from a centre, [axes, *size]."""
-    axes = (torch.arange(n, dtype=torch.float64) - x for n, x in zip(size, centre, strict=True))
+def offsets(size: Size, centre: Sequence[float], spacing: Spacing = ()) -> Tensor:
+    """Each pixel's float64 displacement from a centre, [axes, *space], in pixel widths. The
+    centre's coordinates are those of the last axes; any axis before them holds channels."""
+    each = zip(size[-len(centre) :], centre, spacing or [1] * len(centre), strict=True)
+    axes = (step * (torch.arange(n, dtype=torch.float64) - x) for n, x, step in each)
     return torch.stack(torch.meshgrid(*axes, indexing="ij"))
+
+
+def outer(factors: Iterable[Tensor]) -> Tensor:
+    """The image that is a product of one factor along each axis."""
+    return functools.reduce(lambda image, factor: image[..., None] * factor, factors)
+
+
+def padded_to(images: Tensor, size: Size, corner: Sequence[int]) -> Tensor:
+    """Images amid zeros, with their first pixel at `corner` of the last axes."""
+    axes = zip(corner, size, images.shape[-len(size) :], strict=True)
+    margins = [(first, whole - first - own) for first, whole, own in axes]
+    return torch.nn.functional.pad(images, [n for pair in margins[::-1] for n in pair])
+
+
+def per_image(values: Tensor, images: Tensor) -> Tensor:
+    """One value for each image, shaped to multiply the batch."""
+    return values.view(-1, *[1] * (images.ndim - 1))
 
 
 @functools.lru_cache(maxsize=64)
@@ -35,6 +55,12 @@ def gaussian_weights(length: int, width: float, periodic: bool = False) -> Tenso
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """The inner product of each two images of two batches, shaped to multiply a batch."""
     return (a * b).sum(tuple(range(1, a.ndim)), keepdim=True)
+
+
+def projected(images: Tensor, templates: Tensor) -> Tensor:
+    """Inner products with flat templates [L, n]. Templates of one plane meet each plane in turn."""
+    planes = images.shape[1:].numel() // templates.shape[1]
+    return (images.reshape(len(images), planes, templates.shape[1]) @ templates.T).flatten(1)
 
 
 def patches(images: Tensor, side: int) -> Tensor:
@@ -56,3 +82,20 @@ def as_real(images: Tensor) -> Tensor:
 
 def as_complex(images: Tensor) -> Tensor:
     return torch.complex(images[:, 0], images[:, 1])
+
+
+def written(location: Iterable[float]) -> str:
+    """A location as a task file has it."""
+    return f"[{', '.join(f'{x:g}' for x in location)}]"
+
+
+def extents(size: Size) -> str:
+    """The coordinates of an image or a volume, in words."""
+    *others, last = (
+        f"{name}s 0 to {n - 1}" for name, n in zip(axis_names(size), size, strict=True)
+    )
+    return f"{', '.join(others)} and {last}"
+
+
+def axis_names(size: Sized) -> tuple[str, ...]:
+    return ("slice", "row", "column")[-len(size) :]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from data_gen.axes import Size, along_axes
+from data_gen.axes import Size, along_axes, padded_to
 
 
 class LinearMap(NamedTuple):
@@ -128,18 +128,18 @@ class Diagonal(Solvable):
 
 
 class Circulant(Solvable):
-    """A covariance that is stationary on a torus. `spectrum` is laid out as the result of rfft2."""
+    """A covariance that is stationary on a torus. `spectrum` is laid out as the result of rfftn."""
 
     def __init__(self, spectrum: Tensor) -> None:
         self.spectrum = spectrum
 
     def eigenvalues(self, size: Size) -> Tensor:
-        return torch.cat([self.spectrum, self.spectrum[:, 1 : (size[1] + 1) // 2]], 1)
+        return torch.cat([self.spectrum, self.spectrum[..., 1 : (size[-1] + 1) // 2]], -1)
 
     def power(self, images: Tensor, exponent: float) -> Tensor:
         gain, size = self.spectrum**exponent, images.shape[1:]
         parts = images.split(cache_sized(images[0].numel(), images.device))
-        filtered = [torch.fft.irfft2(torch.fft.rfft2(part).mul_(gain), size) for part in parts]
+        filtered = [torch.fft.irfftn(torch.fft.rfftn(x, size).mul_(gain), size) for x in parts]
         return torch.cat(filtered)
 
 
@@ -151,11 +151,9 @@ class Cropped(Covariance):
         self.whole, self.size = whole, size
 
     def __matmul__(self, images: Tensor) -> Tensor:
-        rows, columns = images.shape[1:]
-        padded = torch.nn.functional.pad(
-            images, (0, self.size[1] - columns, 0, self.size[0] - rows)
-        )
-        return (self.whole @ padded)[:, :rows, :columns].contiguous()
+        size = images.shape[1:]
+        padded = padded_to(images, self.size, [0] * len(size))
+        return (self.whole @ padded)[:, *map(slice, size)].contiguous()
 
 
 def cache_sized(pixels: int, device: torch.device) -> int:
@@ -169,10 +167,10 @@ def separable_filter(images: Tensor, gain: Tensor, *bases: Tensor) -> Tensor:
 
 
 class Separable(Covariance):
-    """The Kronecker product of a covariance between rows and one between columns."""
+    """The Kronecker product of one covariance along each axis."""
 
-    def __init__(self, rows: Tensor, columns: Tensor) -> None:
-        self.rows, self.columns = rows, columns
+    def __init__(self, *factors: Tensor) -> None:
+        self.factors = factors
 
     def __matmul__(self, images: Tensor) -> Tensor:
-        return self.rows @ images @ self.columns
+        return along_axes(images, self.factors)

@@ -44,6 +44,7 @@ class Frame(NamedTuple):
 
 def frames_about(size: Size, centre: Centre) -> list[Frame]:
     """The last one spans the image. There are none if the image is small itself."""
+    size = size[-len(centre) :]
     side, frames = max(24, round(PIXELS ** (1 / len(size)))), list[Frame]()
     if math.prod(size) <= 2.5 * side ** len(size):
         return frames

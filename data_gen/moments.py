@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen.axes import dot, offsets
+from data_gen.axes import dot, offsets, projected
 from data_gen.covariance import Circulant, Covariance, Diagonal, Moments
 from data_gen.errors import require
 from data_gen.frames import Frame
@@ -190,8 +190,9 @@ class MomentEstimator:
         """Each signal's centre: as the task says, or else where its training images show it."""
         if self.task.locations is not None:
             return np.asarray(self.task.locations, float)
+        axes = len(self.task.spacing)
         if self._signals is not None and self._signals.flatten(1).any(1).all():
-            return np.array([centroid(each.detach() ** 2, True) for each in self._signals])
+            return np.array([centroid(each.detach() ** 2, axes, True) for each in self._signals])
         samples = [self.sample(j, "train") for j in range(self.task.location_count + 1)]
         a, *others = (x.some_deviations().square().mean(0).double() + 1e-30 for x in samples)
         changes = (
@@ -200,29 +201,42 @@ class MomentEstimator:
         )
         # Processing may mirror a simulated signal into its padding.
         only_peak = isinstance(self.task, SimulatedTask)
-        return np.array([centroid(change, only_peak) for change in changes])
+        return np.array([centroid(change, axes, only_peak) for change in changes])
 
     @functools.cached_property
     def footprints(self) -> Tensor:
         if (known := self.task.footprints()) is not None:
             return known.detach()
-        size = self.task.size
-        radii = torch.stack([offsets(size, at).norm(dim=0) for at in self.locations])
+        size, spacing = self.task.size, self.task.spacing
+        each = (offsets(size, at, spacing).norm(dim=0).expand(size) for at in self.locations)
+        radii = torch.stack([*each])
         return torch.exp(-0.5 * (radii / (FOOTPRINT_WIDTH * max(size))) ** 2).to(self.task.device)
 
-    def channel_outputs(self, sets: Sequence[tuple[int, Tensor]]) -> list[ChannelOutputs]:
-        """For each location and flat channels [L, pixels]. So few moments need no shrinkage."""
+    def channel_outputs(
+        self, sets: Sequence[tuple[int, Tensor]], planes: Sequence[int] = (0,)
+    ) -> list[ChannelOutputs]:
+        """For each location and flat channels [L, pixels]. So few moments need no shrinkage.
+
+        Channels that span one plane of the image are applied to each of some `planes` in turn.
+        """
+        count = math.prod(self.task.size) // sets[0][1].shape[1]
         if self._exact or self.source != "images":
-            moments = self._exact or self._moments(0)
-            return [self._from_operators(moments, *each) for each in sets]
+            moments, chosen = self._exact or self._moments(0), torch.eye(count)[[*planes]].double()
+            return [
+                self._from_operators(moments, j, torch.kron(chosen, x.contiguous()))
+                for j, x in sets
+            ]
         channels, sizes = torch.cat([each for _, each in sets]), [len(each) for _, each in sets]
-        outputs = functools.cache(lambda j: self.sample(j, None).project(channels).split(sizes, 1))
-        known = None if self._signals is None else self._signals.flatten(1).cpu()
+
+        def apart(outputs: Tensor) -> list[Tensor]:
+            kept = outputs.unflatten(1, (count, -1))[:, [*planes]]
+            return [each.flatten(1) for each in kept.split(sizes, 2)]
+
+        outputs = functools.cache(lambda j: apart(self.sample(j, None).project(channels)))
+        known = None if self._signals is None else apart(projected(self._signals.cpu(), channels))
         return [
-            _from_outputs(
-                outputs(0)[n], outputs(at + 1)[n], None if known is None else own @ known[at]
-            )
-            for n, (at, own) in enumerate(sets)
+            _from_outputs(outputs(0)[n], outputs(at + 1)[n], known and known[n][at])
+            for n, (at, _) in enumerate(sets)
         ]
 
     def _from_operators(self, moments: Moments, location: int, channels: Tensor) -> ChannelOutputs:
@@ -245,7 +259,8 @@ class MomentEstimator:
         task = self.task
         assert isinstance(task, SimulatedTask)
         stream = Stream(self._seed, "covariance", device=task.device)
-        return Sample(task.background.examples(task.grid, self._count, stream).detach())
+        backgrounds = task.background.examples(task.grid, self._count, stream).detach()
+        return Sample(backgrounds, channels=task.has_channels)
 
     def _moments(self, shrinkage: float, split: Split | None = "train") -> Moments:
         if self.source == "images":
@@ -270,7 +285,7 @@ class MomentEstimator:
         count = max(32, min(SPECTRUM_IMAGES, 2**22 // mean.numel()))
         stream = Stream(self._seed, "spectrum", device=task.device)
         deviations = task.cases(0 * task.labels(0, count), stream).images - mean
-        return Spectrum.estimate(deviations, count, directions=False)
+        return Spectrum.estimate(deviations, count, directions=False, channels=task.has_channels)
 
     @functools.cached_property
     def _linearised(self) -> Moments | None:
@@ -382,7 +397,7 @@ def mean_differences(task: Task, samples: Sequence[Sample]) -> Iterator[MeanDiff
     for present in samples[1:]:
         own = functools.cache(functools.partial(noise_in, present))
         yield MeanDifference(
-            (present.mean - absent.mean).cpu(), own, getattr(task, "diameter", None)
+            (present.mean - absent.mean).cpu(), own, task.spacing, getattr(task, "diameter", None)
         )
 
 

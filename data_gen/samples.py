@@ -7,6 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from data_gen.axes import projected
 from data_gen.covariance import Covariance
 from data_gen.frames import Frame
 from data_gen.spectrum import Spectrum
@@ -31,10 +32,11 @@ class Sample(Covariance):
         rows: Tensor | None = None,
         device: torch.device | None = None,
         design_effect: float = 1.0,
+        channels: bool = False,
     ) -> None:
-        """By default, all of a tensor, where it is."""
+        """By default, all of a tensor, where it is. `channels` says that images have them."""
         self._images, self._rows = images, torch.arange(len(images)) if rows is None else rows  # type: ignore[arg-type]
-        self.design_effect = design_effect
+        self.design_effect, self.channels = design_effect, channels
         self.first = images[self._rows[:1]][0]
         self._pixels, self._device = self.first.numel(), device or self.first.device
 
@@ -51,7 +53,8 @@ class Sample(Covariance):
         return pooled_spectrum([self])
 
     def first_half(self) -> "Sample":
-        return Sample(self._images, self._rows[: len(self) // 2], self._device, self.design_effect)
+        rows = self._rows[: len(self) // 2]
+        return Sample(self._images, rows, self._device, self.design_effect, self.channels)
 
     def some_deviations(self, share: float = 1.0, frame: Frame | None = None) -> Tensor:
         """Images from all along the sample, less their own mean; few enough to hold at once."""
@@ -77,7 +80,7 @@ class Sample(Covariance):
         if hasattr(self._images, "project"):
             return self._images.project(templates)[self._rows].double()
         templates = templates.to(self._device, torch.float32)
-        return torch.cat([x.flatten(1) @ templates.T for x in self._batches()]).cpu().double()
+        return torch.cat([projected(x, templates) for x in self._batches()]).cpu().double()
 
     def variances(self, templates: Tensor) -> Tensor:
         """The variance of the output of each flat template."""
@@ -109,4 +112,5 @@ class Sample(Covariance):
 
 def pooled_spectrum(samples: Sequence[Sample], frame: Frame | None = None) -> Spectrum:
     deviations = torch.cat([each.some_deviations(1 / len(samples), frame) for each in samples])
-    return Spectrum.estimate(deviations, len(deviations) - len(samples), samples[0].design_effect)
+    first, freedom = samples[0], len(deviations) - len(samples)
+    return Spectrum.estimate(deviations, freedom, first.design_effect, channels=first.channels)

@@ -57,15 +57,24 @@ def _plain_number(value: Any) -> Any:
 PIXEL_MM = contextvars.ContextVar[Any]("pixel_mm", default=None)  # of the task being read
 
 
-def _in_pixels(value: Any) -> Any:
+def _in_pixels(value: Any, axis: int = -1) -> Any:
     written = isinstance(value, str) and re.fullmatch(r"(.*?)\s*(mm|cm)", value.strip(), re.I)
     if not written:
         return value
-    if not (pixel := PIXEL_MM.get()):
+    if isinstance(pixel := PIXEL_MM.get(), list | tuple):
+        pixel = pixel[axis] if len(pixel) >= -axis else None
+    if not (pixel and isinstance(pixel, int | float)):
         raise ValueError(f"a length in {written[2]} needs `pixel_mm`")
     if not isinstance(number := read_value("length", written[1]), int | float):
         raise ValueError("must be a number of pixels, or a length such as 4.5 mm")
     return number * (10 if written[2].lower() == "cm" else 1) / pixel
+
+
+def along_each_axis(location: Any) -> Any:
+    """A location in pixels, where each coordinate in mm has the spacing of its own axis."""
+    if not isinstance(location, list | tuple):
+        return location
+    return [_in_pixels(x, axis) for axis, x in enumerate(location, -len(location))]
 
 
 def _keep_tensor(value: Any, check: Callable[[Any], float]) -> Any:
@@ -87,7 +96,18 @@ Positive = Annotated[float, Field(strict=True, ge=SMALLEST, le=LARGEST), _PLAIN]
 NonNegative = Annotated[float, Field(strict=True, ge=0, le=LARGEST), _PLAIN]
 IN_PIXELS = BeforeValidator(_in_pixels)  # from a number of them, or from text such as "4 mm"
 Length = Annotated[float, Field(strict=True, ge=1e-3, le=1e5), _PLAIN, IN_PIXELS]
-Position = Annotated[Number, IN_PIXELS]
+_SIDE = pydantic.TypeAdapter(Positive)
+# One number, or one for each axis. A union would report a mistake once for each of its members.
+PixelSize = Annotated[
+    Any,
+    PlainValidator(
+        lambda x: (
+            tuple(map(_SIDE.validate_python, x))
+            if isinstance(x, list | tuple)
+            else _SIDE.validate_python(x)
+        )
+    ),
+]
 Whole = Annotated[int, _PLAIN]  # which may be written 1e6
 Count = Annotated[Whole, Field(gt=0, le=10**13)]
 T = TypeVar("T")

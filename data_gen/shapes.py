@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen.axes import Size, offsets
+from data_gen.axes import Size, Spacing, offsets
 from data_gen.spectrum import transform
 
 MAX_DEGREE = 4
@@ -26,11 +27,12 @@ class Family(NamedTuple):
 
 @functools.lru_cache(maxsize=4)
 def shapes(
-    size: Size, centre: tuple[float, ...], periodic: bool, diameter: float | None = None
+    size: Size, centre: tuple[float, ...], periodic: bool, diameter: float | None, spacing: Spacing
 ) -> list[Family]:
     """Gaussians and blurred discs; Laguerre-Gauss series; and polynomials under a Gaussian. With a
-    diameter, only that disc, at several blurs."""
-    around, side = offsets(size, centre), max(size)
+    diameter, only that disc, at several blurs. Each channel has its own amount of each term."""
+    around, channels = offsets(size, centre, spacing), math.prod(size[: -len(centre)])
+    side = max(n * step for n, step in zip(around.shape[1:], spacing, strict=True))
     radii = around.norm(dim=0)
 
     def gaussian(width: float) -> Tensor:
@@ -38,7 +40,10 @@ def shapes(
 
     def family(series: list[tuple[float, Tensor]], sizes: list[int], is_round: bool) -> Family:
         stacked = torch.stack([transform(terms, periodic).flatten(1) for _, terms in series])
-        return Family(stacked, [width for width, _ in series], sizes, is_round)
+        if channels > 1:
+            stacked = torch.kron(stacked, torch.eye(channels).to(stacked)[None])
+            stacked = stacked.unflatten(2, (-1, channels)).mT.flatten(2)
+        return Family(stacked, [x for x, _ in series], [channels * n for n in sizes], is_round)
 
     if diameter:
         blurred = (torch.special.ndtr((diameter / 2 - radii) / blur)[None] for blur in EDGE_BLURS)

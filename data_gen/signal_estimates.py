@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen.axes import along_axes, gaussian_weights, offsets
+from data_gen.axes import Spacing, along_axes, gaussian_weights, offsets, outer
 from data_gen.frames import Centre, Frame, frames_about
 from data_gen.shapes import Family, shapes
 from data_gen.spectrum import Spectrum
@@ -50,10 +50,13 @@ class MeanDifference:
         self,
         raw: Tensor,
         noise_in: Callable[[Frame | None], tuple[Spectrum, float]],
+        spacing: Spacing,
         diameter: float | None = None,
     ) -> None:
         """`diameter` is given for a signal that is known to be a disc."""
         self.raw, self._noise_in, self._diameter = raw, noise_in, diameter
+        self.spacing, self.space = spacing, raw.shape[-len(spacing) :]
+        self.side = max(n * step for n, step in zip(self.space, spacing, strict=True))
         # The best of so many blobs passes this by chance once in ten thousand times.
         self.threshold = math.sqrt(2 * math.log(raw.numel() / 1e-4))
         self._prepared: dict[Centre, list[tuple[Tensor, Family, Tensor]]] = {}
@@ -109,8 +112,11 @@ class MeanDifference:
         )
 
     def is_near(self, peak: Peak, centre: Centre, width: float) -> bool:
-        reach = min(max(self.raw.shape) / 4, 3 + 3 * max(peak.width, width))
-        return math.dist(peak.centre, centre) <= reach
+        reach = min(self.side / 4, 3 + 3 * max(peak.width, width))
+        return self.distance(peak.centre, centre) <= reach
+
+    def distance(self, a: Centre, b: Centre) -> float:
+        return math.hypot(*np.subtract(a, b) * self.spacing)
 
     def fit(self, centre: Centre, beside: Tensor | None = None, only_round: bool = False) -> Fit:
         """The signal about a centre, with any amounts of the images `beside` it allowed for."""
@@ -120,7 +126,7 @@ class MeanDifference:
                 x: self._within(x).fit(x.place(centre), x.of(beside), only_round) for x in frames
             }
             frame, (image, evidence, width) = max(fits.items(), key=lambda x: x[1].evidence)
-            return Fit(frame.lifted(image), evidence, width * max(frame.step))
+            return Fit(frame.lifted(image), evidence, width * frame.step[-1])
         data = self.whitened(self.raw[None])
         others = _orthonormal(self.whitened(beside)) if len(beside) else data[:0]
         probes = self.noise.whiten(
@@ -154,17 +160,21 @@ class MeanDifference:
         return Fit(self.noise.images(total / mass)[0], float(best), width / mass)
 
     def peak(self) -> Peak:
-        size, solved, peaks = self.raw.shape, self.noise.solve(self.raw[None])[0], []
-        scaled = (solved / (solved.abs().max() + 1e-300)).float()
-        for width in 0.7 * 2 ** np.arange(0, math.log2(max(2, max(size) / 4)), 0.5):
-            weights = [gaussian_weights(n, width).float() for n in size]
+        size, solved, peaks = self.space, self.noise.solve(self.raw[None])[0], []
+        scaled = (solved / (solved.abs().max() + 1e-300)).float().view(-1, *size)
+        units = torch.eye(len(scaled)).to(solved)
+        for width in 0.7 * 2 ** np.arange(0, math.log2(max(2, self.side / 4)), 0.5):
+            axes = zip(size, self.spacing, strict=True)
+            weights = [gaussian_weights(n, width / step).float() for n, step in axes]
             heights = along_axes(scaled, [w / w.norm(dim=1, keepdim=True) for w in weights])
-            centre = _summit(heights.abs().numpy())
-            blob = torch.exp(
-                -0.5 * (offsets(size, centre).square().sum(0) / width**2).clamp(max=400)
-            )
-            z = (solved * blob).sum() / self.variance / self.whitened(blob[None]).norm()
-            peaks.append(Peak(abs(z.item()), centre, width, blob))
+            for unit, own in zip(units, heights, strict=True):  # each channel
+                centre = _summit(own.abs().numpy())
+                axes = zip(size, centre, self.spacing, strict=True)
+                squares = [((torch.arange(n).double() - x) * s / width) ** 2 for n, x, s in axes]
+                blob = outer([unit, *((-0.5 * x.clamp(max=200)).exp() for x in squares)])
+                blob = blob.view_as(solved)
+                z = (solved * blob).sum() / self.variance / self.whitened(blob[None]).norm()
+                peaks.append(Peak(abs(z.item()), centre, width, blob))
         best = max(peaks, key=lambda peak: peak.z)
         return best._replace(template=self.noise.solve(best.template[None])[0])
 
@@ -175,8 +185,10 @@ class MeanDifference:
 
     def _within(self, frame: Frame) -> "MeanDifference":
         raw, noise = frame.of(self.raw), self._noise_in(frame)
+        width = frame.step[-1]
+        spacing = tuple(np.multiply(self.spacing, frame.step) / width)
         fresh = MeanDifference(
-            raw, lambda _: noise, self._diameter and self._diameter / frame.step[0]
+            raw, lambda _: noise, spacing, self._diameter and self._diameter / width
         )
         return self._framed.setdefault(frame, fresh)._with(raw)
 
@@ -194,7 +206,7 @@ class MeanDifference:
             filters += [relative.sqrt(), relative] if cuts else []
             self._prepared[centre] = models = []
             for family in shapes(
-                tuple(self.raw.shape), centre, self.noise.periodic, self._diameter
+                tuple(self.raw.shape), centre, self.noise.periodic, self._diameter, self.spacing
             ):
                 for transfer in filters:
                     flat = self.noise.whiten(transfer * family.coefficients.flatten(0, 1))
@@ -212,9 +224,10 @@ def _orthonormal(rows: Tensor) -> Tensor:
     return basis[sizes > 1e-6]
 
 
-def centroid(energy: Tensor, only_peak: bool = False) -> Centre:
+def centroid(energy: Tensor, axes: int, only_peak: bool = False) -> Centre:
     """The centre of the pixels that have more than a quarter of the largest energy, or only of
-    those that are joined to the largest."""
+    those that are joined to the largest. Any axis before the last `axes` holds channels."""
+    energy = energy.reshape(-1, *energy.shape[-axes:]).sum(0)
     weights = (energy - energy.max() / 4).clamp(min=0).cpu().double()
     if only_peak:
         from scipy.ndimage import label  # slow to import, and seldom needed

@@ -8,7 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from data_gen.axes import offsets
+from data_gen.axes import along_axes, offsets, outer, padded_to, written
 from data_gen.backgrounds.base import NEVER_SEEN_SDS, Background
 from data_gen.backgrounds.texture import TextureBackground
 from data_gen.covariance import Covariance, Separable, Sum
@@ -18,23 +18,25 @@ from data_gen.io.source import FileSource
 from data_gen.settings import Length, Number, Settings
 from data_gen.streams import Stream
 
-Location = tuple[float, float]
+Location = tuple[float, ...]
 MAX_GRAINS = 1000
+LAYERS = 24  # of a ball, along its radius
 
 
 @dataclass(frozen=True)
 class Signal:
-    """mean + A·Z·Bᵀ, with Z white Gaussian noise. A known signal has no factors A and B."""
+    """mean + A·Z·Bᵀ, with Z white Gaussian noise and one factor A, B, … along each axis. A known
+    signal has no factors."""
 
     mean: Tensor
-    factors: tuple[Tensor, Tensor] | None = None
+    factors: tuple[Tensor, ...] | None = None
     background: Background | None = None  # if this class has another one, with the same mean
 
     def fluctuations(self, count: int, stream: Stream) -> Tensor:
         """Draws of a random signal, less the mean."""
         assert self.factors
-        rows, columns = (factor.float() for factor in self.factors)
-        return rows @ (stream.normal(count, rows.shape[1], columns.shape[1]) @ columns.T)
+        white = stream.normal(count, *(factor.shape[1] for factor in self.factors))
+        return along_axes(white, [factor.float() for factor in self.factors])
 
     def covariance(self) -> Covariance:
         return Separable(*(factor @ factor.T for factor in self.factors)) if self.factors else Sum()
@@ -42,7 +44,7 @@ class Signal:
     def variance(self) -> Tensor:
         if not self.factors:
             return torch.zeros_like(self.mean)
-        return torch.outer(*(factor.square().sum(1) for factor in self.factors))
+        return outer(factor.square().sum(1) for factor in self.factors)
 
     def footprint(self) -> Tensor:
         """Another background differs everywhere alike; otherwise, the signal's mean square."""
@@ -70,16 +72,18 @@ class GaussianSignal(SignalModel):
     def place(
         self, grid: Grid, locations: tuple[Location, ...], background: Background
     ) -> list[Signal]:
-        shape = Ellipse(widths=(self.width, self.width))
+        shape = Ellipse(widths=(self.width,) * len(grid.size))
         return [Signal(self.amplitude * shape.image(grid, at)) for at in locations]
 
 
 class Ellipse(Settings):
-    widths: tuple[Length, Length]
+    widths: tuple[Length, ...]  # two in the plane, and then one through the slices
     degrees: Number = 0.0
 
     def image(self, grid: Grid, centre: Location) -> Tensor:
-        around = offsets(grid.size, centre).to(grid.device)
+        if len(self.widths) != len(grid.size):
+            raise InputError(f"signal.shapes: each needs {len(grid.size)} widths, one an axis")
+        around = offsets(grid.size, centre, grid.spacing).to(grid.device)
         return grid.blur.gaussian(around, self.widths, self.degrees)
 
 
@@ -106,7 +110,7 @@ class EllipticalSignal(SignalModel):
 
 
 class DiscSignal(SignalModel):
-    """A uniform disc. Each pixel holds the mean over its area, so that partial ones are exact."""
+    """A uniform disc, or in a volume a ball. Each pixel holds the mean over its own extent."""
 
     kind: Literal["disc"] = "disc"
     amplitude: Number
@@ -119,19 +123,32 @@ class DiscSignal(SignalModel):
         return [Signal(gain * self._image(grid, at)) for at in locations]
 
     def _image(self, grid: Grid, centre: Location) -> Tensor:
-        """Exact areas in cells, of which a blur needs several to a pixel."""
-        radius, width = self.diameter / 2, grid.blur.width
-        cells, reach = (8 if radius < 200 else 1) if width else 1, 5 * grid.blur.initial.width + 1
-        edges, weights = [], []
-        for axis, middle in enumerate(centre):
-            low, high = max(middle - radius, -reach), min(middle + radius, grid.size[axis] + reach)
-            ends = math.floor(cells * (low + 0.5)), math.ceil(cells * (high + 0.5)) + 1
-            own = torch.arange(*ends, dtype=torch.float64, device=grid.device) / cells - 0.5
-            gaps = grid.pixels(axis)[:, None] - (own[1:] + own[:-1]) / 2
-            above, below = (torch.special.ndtr((gaps + x) / (width + 1e-30)) for x in (0.5, -0.5))
-            edges.append(own - middle)
-            weights.append(above - below)
-        return weights[0] @ disc_areas(edges[0], edges[1], radius) @ weights[1].T
+        """Exact areas in cells, of which a blur needs several to a pixel. A ball is a pile of thin
+        discs, each with the volume of its layer."""
+        radius = self.diameter / 2
+        cells = (8 if radius < 200 else 1) if grid.blur.width else 1
+        (rows, down), (columns, across) = (self._cells(grid, a, centre[a], cells) for a in (-2, -1))
+        if len(centre) == 2:
+            return down @ disc_areas(rows, columns, radius) @ across.T
+        cells *= math.ceil(LAYERS * grid.spacing[0] / radius / cells)
+        edges, through = self._cells(grid, 0, centre[0], cells)
+        low, high = (each.clamp(-radius, radius) for each in (edges[:-1], edges[1:]))
+        radii = (radius**2 - (low**2 + low * high + high**2) / 3).clamp(min=1e-12).sqrt()
+        layers = [down @ disc_areas(rows, columns, r) @ across.T for r in radii.tolist()]
+        return torch.tensordot(through * (high - low), torch.stack(layers), 1)
+
+    def _cells(self, grid: Grid, axis: int, middle: float, cells: int) -> tuple[Tensor, Tensor]:
+        """Along one axis: the cells' edges about the centre, and each pixel's share of each."""
+        step, width = grid.spacing[axis], grid.blur.width
+        radius, reach = self.diameter / 2 / step, 5 * grid.blur.initial.width / step + 1
+        low, high = max(middle - radius, -reach), min(middle + radius, grid.size[axis] + reach)
+        ends = math.floor(cells * (low + 0.5)), math.ceil(cells * (high + 0.5)) + 1
+        own = step * (torch.arange(*ends, dtype=torch.float64, device=grid.device) / cells - 0.5)
+        gaps = grid.pixels(axis)[:, None] - (own[1:] + own[:-1]) / 2
+        above, below = (
+            torch.special.ndtr((gaps + side * step) / (width + 1e-30)) for side in (0.5, -0.5)
+        )
+        return own - step * middle, (above - below) / step
 
 
 def disc_areas(rows: Tensor, columns: Tensor, radius: float) -> Tensor:
@@ -161,10 +178,8 @@ class SpeckleSignal(SignalModel):
         if self.width > MAX_GRAINS * self.correlation:
             raise InputError(f"signal: width may not exceed {MAX_GRAINS:,} times correlation")
         gain = self.amplitude * grid.blur.height
-        return [
-            Signal(grid.constant(0), (gain * self._factor(grid, 0, r), self._factor(grid, 1, c)))
-            for r, c in locations
-        ]
+        each = ([self._factor(grid, *axis) for axis in enumerate(at)] for at in locations)
+        return [Signal(grid.constant(0), (gain * first, *others)) for first, *others in each]
 
     def _factor(self, grid: Grid, axis: int, centre: float) -> Tensor:
         """Along one axis z is a row of Gaussian bumps with white weights, exact to 2e-6 at this
@@ -174,7 +189,7 @@ class SpeckleSignal(SignalModel):
         reach = math.ceil(4 * joint / spacing)
         steps = spacing * torch.arange(-reach, reach + 1, dtype=torch.float64, device=grid.device)
         peaks = torch.exp(-0.5 * (steps / joint) ** 2) * (spacing / bump / math.pi**0.5) ** 0.5
-        centres = centre + steps * (self.width / joint) ** 2
+        centres = centre * grid.spacing[axis] + steps * (self.width / joint) ** 2
         factor = grid.blur.profile(grid.pixels(axis), centres, self.width * bump / joint).T * peaks
         if factor.shape[1] > 2 * len(factor):
             # Fine speckle has far more bumps than pixels; the square root has the same law.
@@ -199,17 +214,11 @@ class TextureSignal(SignalModel):
             raise InputError("locations: a texture signal needs whole pixels")
         changed = background.model_copy(update={"correlation": self.correlation})
         changed.lowest(grid)  # which refuses a correlation that cannot wrap around
-        rows, columns = (grid.blur.periodic_kernel(grid.pixels(axis)) for axis in (0, 1))
+        axes = tuple(range(len(grid.size)))
         rise = (self.contrast - 1) * background.mean * grid.blur.height
-        pixel = rise * torch.outer(rows, columns)
-        return [
-            Signal(
-                pixel.roll((int(r), int(c)), (0, 1)),
-                None,
-                None if changed == background else changed,
-            )
-            for r, c in locations
-        ]
+        pixel = rise * outer(grid.blur.periodic_kernel(grid.pixels(axis)) for axis in axes)
+        own = None if changed == background else changed
+        return [Signal(pixel.roll([*map(int, at)], axes), None, own) for at in locations]
 
 
 class FileSignal(FileSource, SignalModel):
@@ -226,6 +235,11 @@ class FileSignal(FileSource, SignalModel):
         self, grid: Grid, locations: tuple[Location, ...], background: Background
     ) -> list[Signal]:
         stored = self.open()
+        if len(stored.size) != len(grid.size):
+            raise InputError(
+                f"{self.path} has images of size {list(stored.size)}, but `size` is "
+                f"{list(grid.size)}: name its axes with `layout`"
+            )
         is_patch = stored.size != grid.size
         if len(stored) != len(locations) and not (is_patch and len(stored) == 1):
             raise InputError(
@@ -237,15 +251,12 @@ class FileSignal(FileSource, SignalModel):
             return [Signal(image.to(grid.device)) for image in images]
         signals = []
         for patch, at in zip(images, locations, strict=True):
-            top, left = (int(x) - n // 2 for x, n in zip(at, stored.size, strict=True))
-            below, right = (
-                n - m - x for n, m, x in zip(grid.size, stored.size, (top, left), strict=True)
-            )
-            if any(x != int(x) for x in at) or min(top, left, below, right) < 0:
+            corner = [int(x) - n // 2 for x, n in zip(at, stored.size, strict=True)]
+            beyond = (n - m - x for n, m, x in zip(grid.size, stored.size, corner, strict=True))
+            if any(x != int(x) for x in at) or min(*corner, *beyond) < 0:
                 raise InputError(
                     f"locations: the patch in {self.path} needs whole pixels and room, which "
-                    f"[{at[0]:g}, {at[1]:g}] does not give it"
+                    f"{written(at)} does not give it"
                 )
-            padded = torch.nn.functional.pad(patch, (left, right, top, below))
-            signals.append(Signal(padded.to(grid.device)))
+            signals.append(Signal(padded_to(patch, grid.size, corner).to(grid.device)))
         return signals

@@ -11,8 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from data_gen.axes import per_image
 from data_gen.backgrounds import Background
 from data_gen.backgrounds.function import UserBackground
+from data_gen.channels import InChannels
 from data_gen.covariance import Covariance, Moments, Sum
 from data_gen.errors import InputError
 from data_gen.grid import Grid
@@ -51,13 +53,16 @@ class SimulatedTask(Task):
         raise InputError("subclass Task, not SimulatedTask, or add a step under `processing`")
 
     def __init__(self, settings: TaskSettings, device: torch.device | str = "cpu") -> None:
-        self.settings, self.device, self.noise = settings, torch.device(device), settings.noise
+        self.settings, self.device = settings, torch.device(device)
         self.location_count = len(settings.locations)
-        self.grid = Grid(settings.size, Blur(settings.imaging), self.device)
+        self.grid = Grid(settings.shape, Blur(settings.imaging), self.device, settings.spacing)
+        self.noise = settings.noise.on(self.grid.size, self.grid.spacing)
         ours = type(settings.background).__module__.startswith("data_gen.")
-        self.background = (
-            settings.background.on(self.grid) if ours else UserBackground(settings.background)
+        self.background = self._object = (
+            settings.background.on(self.grid.space) if ours else UserBackground(settings.background)
         )
+        if settings.channels:
+            self.background = InChannels(self._object, settings.channels.background, self.device)
         self._kept: dict[str, Any] = {}
         self._probes = min(16, 2 * block_size(self.grid.size, torch.device("cpu")))
         with torch.no_grad():
@@ -76,7 +81,7 @@ class SimulatedTask(Task):
         stages: list[Any] = [self.grid.blur]
 
         def add(step: Any, images: Tensor) -> Tensor:
-            stages.append(step.stage(Feed(images, stages, settings.pixel_mm)))
+            stages.append(step.stage(Feed(images, stages, settings.pixel_width_mm)))
             return stages[-1](images, probe)
 
         data = add(settings.acquisition, images) if settings.acquisition else images
@@ -108,14 +113,18 @@ class SimulatedTask(Task):
         if on_grid and not self.is_direct:
             on_grid = keeps_locations(self, self._probes)
         self.locations = np.array(self.settings.locations) if on_grid else None
+        self.spacing = self.grid.spacing if on_grid else (1.0,) * len(self.size)
 
     @property
     def placed_signals(self) -> list[Signal]:
-        """Each location's signal after the blur."""
-        place = self.settings.signal.place
-        return self._keep(
-            "signals", lambda: place(self.grid, self.settings.locations, self.background)
-        )
+        """Each location's signal after the blur, in every channel."""
+
+        def place() -> list[Signal]:
+            settings = self.settings
+            signals = settings.signal.place(self.grid.space, settings.locations, self._object)
+            return [*map(settings.channels.of_signal, signals)] if settings.channels else signals
+
+        return self._keep("signals", place)
 
     @property
     def background_moments(self) -> tuple[Tensor, Covariance] | None:
@@ -148,7 +157,7 @@ class SimulatedTask(Task):
                 chosen = labels[:, label - 1] > 0 if several else labels == label
             if signal.background:
                 own = functools.partial(signal.background.sample, self.grid)
-                backgrounds.masked_fill_(chosen[:, None, None], 0)
+                backgrounds.masked_fill_(per_image(chosen, images), 0)
                 _add_draws(backgrounds, chosen, own, stream.child("background", label))
             if signal.factors:
                 _add_draws(images, chosen, signal.fluctuations, stream.child("signal", label))
@@ -357,6 +366,6 @@ def _add_draws(
 ) -> None:
     """Add a draw to each chosen image. A graph cannot count them, so it draws for all."""
     if stream.recorded:
-        images.addcmul_(draw(len(images), stream), chosen.float()[:, None, None])
+        images.addcmul_(draw(len(images), stream), per_image(chosen.float(), images))
     elif len(rows := chosen.nonzero()[:, 0]):
         images.index_add_(0, rows, draw(len(rows), stream))

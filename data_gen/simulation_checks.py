@@ -108,8 +108,8 @@ def keeps_locations(task: Simulator, count: int) -> bool:
     for label in {1, len(task.placed_signals)}:
         changes = (draw(label) - absent).square().mean(0)
         footprint = task.placed_signals[label - 1].footprint()
-        spectra = torch.fft.fft2(changes) * torch.fft.fft2(footprint).conj()
-        overlaps = torch.fft.ifft2(spectra).real
-        if overlaps[0, 0] < IN_PLACE * overlaps.max():
+        spectra = torch.fft.fftn(changes) * torch.fft.fftn(footprint).conj()
+        overlaps = torch.fft.ifftn(spectra).real.flatten()
+        if overlaps[0] < IN_PLACE * overlaps.max():
             return False
     return True

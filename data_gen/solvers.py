@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from data_gen.axes import Size, dot
+from data_gen.axes import Size, along_axes, dot, outer
 from data_gen.covariance import (
     Circulant,
     Covariance,
@@ -26,15 +26,16 @@ PERFECT_SNR = 100.0  # beyond this no figure of merit can change
 
 
 class SeparablePlusWhite(Solvable):
-    """weight·(rows ⊗ columns) + variance·I, in the eigenvectors of the two factors."""
+    """weight·(a Kronecker product) + variance·I, in the eigenvectors of its factors."""
 
     def __init__(self, separable: Separable, weight: float, variance: Tensor) -> None:
-        rows, columns = torch.linalg.eigh(separable.rows), torch.linalg.eigh(separable.columns)
-        self._bases = rows.eigenvectors.T, columns.eigenvectors.T
-        self._values = weight * torch.outer(rows.eigenvalues, columns.eigenvalues).clamp(min=0)
+        factors = [torch.linalg.eigh(factor) for factor in separable.factors]
+        self._bases = [factor.eigenvectors.T for factor in factors]
+        self._values = weight * outer(factor.eigenvalues for factor in factors).clamp(min=0)
         # Eigenvalues rise, and those of a compact signal are mostly nothing beside the noise.
         felt = self._values > 1e-9 * variance
-        self._skipped = int((~felt[:, -1]).sum()), int((~felt[-1]).sum())
+        unfelt = (~felt.movedim(axis, 0).flatten(1)[:, -1] for axis in range(felt.ndim))
+        self._felt = tuple(slice(int(each.sum()), None) for each in unfelt)
         self._values += variance
         self._variance = variance
 
@@ -45,13 +46,11 @@ class SeparablePlusWhite(Solvable):
         return separable_filter(images, self._values**exponent, *self._bases)
 
     def inverse_form(self, images: Tensor) -> Tensor:
-        (rows, columns), (top, left) = self._bases, self._skipped
-        discounts = 1 / self._variance - 1 / self._values[top:, left:]
-        squares = (rows[top:] @ (images @ columns[left:].T)).square_().flatten(1)
-        return (
-            torch.linalg.vector_norm(images, dim=(1, 2)) ** 2 / self._variance
-            - squares @ discounts.flatten()
-        )
+        discounts = 1 / self._variance - 1 / self._values[self._felt]
+        bases = [basis[felt] for basis, felt in zip(self._bases, self._felt, strict=True)]
+        squares = along_axes(images, bases).square_().flatten(1)
+        energies = torch.linalg.vector_norm(images.flatten(1), dim=1) ** 2
+        return energies / self._variance - squares @ discounts.flatten()
 
 
 def solvable(covariance: Covariance) -> Solvable | None:

@@ -1,6 +1,7 @@
 """Covariances with few parameters, which few images can fix: a power spectrum, and that spectrum
 with a few strong directions, as drift and motion give. Both have a direct solve."""
 
+import copy
 import functools
 import math
 
@@ -39,7 +40,8 @@ def transform(images: Tensor, periodic: bool, inverse: bool = False) -> Tensor:
 
 
 class Spectrum(Covariance):
-    """P^½·(I + Σ (λ − 1)·v·vᵀ)·P^½ in a basis of `transform`, for orthonormal directions v."""
+    """P^½·(I + Σ (λ − 1)·v·vᵀ)·P^½ in a basis of `transform`, for orthonormal directions v. With
+    channels, it is of their `mixtures`, which are as nearly uncorrelated as can be."""
 
     def __init__(
         self,
@@ -47,26 +49,30 @@ class Spectrum(Covariance):
         periodic: bool = False,
         directions: Tensor | None = None,
         strengths: Tensor | None = None,
+        mixtures: Tensor | None = None,
     ) -> None:
-        self.power, self.periodic = power, periodic
+        self.power, self.periodic, self.mixtures = power, periodic, mixtures
         self.directions = power.new_zeros(0, power.numel()) if directions is None else directions
         self.strengths = power.new_zeros(0) if strengths is None else strengths
 
     @classmethod
     def estimate(
-        cls, deviations: Tensor, freedom: int, design_effect: float = 1.0, directions: bool = True
-    ) -> "Spectrum":
+        cls, deviations: Tensor, freedom: int, design_effect: float = 1.0, directions: bool = True,
+        channels: bool = False,
+    ) -> "Spectrum":  # fmt: skip
         """From images less their means. The basis is the one in which they are most likely.
 
         `design_effect` says how far the images are from independent.
         """
         fits, alike = [], (design_effect + 1) / 2
+        mixtures = _uncorrelated(deviations) if channels else None
         for periodic in (False, True):
-            values = transform(deviations, periodic)
-            power = _power(values, freedom, alike, periodic)
+            values = _mixed_transform(deviations, periodic, mixtures)
+            power = _power(values, freedom, alike, periodic, channels)
             fits.append((power.log().sum().item(), periodic, values, power))
         _, periodic, values, power = min(fits, key=lambda fit: fit[0])
-        spectrum, most = cls(power, periodic), min(MAX_DIRECTIONS, freedom // 4, power.numel() // 4)
+        spectrum = cls(power, periodic, mixtures=mixtures)
+        most = min(MAX_DIRECTIONS, freedom // 4, power.numel() // 4)
         # Strong directions inflate the spectrum and so hide weaker ones, hence the rounds.
         for _ in range(3 if directions and most else 0):
             whitened = (values / spectrum.power.sqrt().to(values)).flatten(1)
@@ -77,24 +83,34 @@ class Spectrum(Covariance):
                 break
             strong = left[:, :count].T @ values.flatten(1)
             rest = values - (left[:, :count] @ strong).view_as(values)
-            power = _power(rest, freedom - count, alike, periodic)
+            power = _power(rest, freedom - count, alike, periodic, channels)
             _, strengths, right = torch.linalg.svd(strong.double() / power.flatten().sqrt(), False)
-            spectrum = cls(power, periodic, right, (strengths**2 / freedom).clamp(min=1))
+            spectrum = cls(power, periodic, right, (strengths**2 / freedom).clamp(min=1), mixtures)
         return spectrum
 
     def floored(self, floor: Tensor) -> "Spectrum":
-        return Spectrum(self.power + floor, self.periodic, self.directions, self.strengths)
+        spectrum = copy.copy(self)
+        spectrum.power = self.power + floor
+        return spectrum
 
     def cpu(self) -> "Spectrum":
-        return Spectrum(
-            self.power.cpu(), self.periodic, self.directions.cpu(), self.strengths.cpu()
-        )
+        parts = self.power.cpu(), self.periodic, self.directions.cpu(), self.strengths.cpu()
+        return Spectrum(*parts, None if self.mixtures is None else self.mixtures.cpu())
 
-    def coefficients(self, images: Tensor) -> Tensor:
-        return transform(images, self.periodic).flatten(1)
+    def coefficients(self, images: Tensor, dual: bool = False) -> Tensor:
+        """With `dual`, the adjoint of `images`."""
+        mixing = self._unmixing.T if dual and self.mixtures is not None else self.mixtures
+        return _mixed_transform(images, self.periodic, mixing).flatten(1)
 
-    def images(self, coefficients: Tensor) -> Tensor:
-        return transform(coefficients.view(-1, *self.power.shape), self.periodic, inverse=True)
+    def images(self, coefficients: Tensor, dual: bool = False) -> Tensor:
+        """The inverse of `coefficients`, or with `dual` its adjoint."""
+        mixing = None if self.mixtures is None else self.mixtures.T if dual else self._unmixing
+        values = coefficients.view(-1, *self.power.shape)
+        return _mixed_transform(values, self.periodic, mixing, inverse=True)
+
+    @functools.cached_property
+    def _unmixing(self) -> Tensor:
+        return torch.linalg.inv(self.mixtures)
 
     def whiten(self, coefficients: Tensor, adjoint: bool = False) -> Tensor:
         root = self.power.flatten().sqrt()
@@ -104,11 +120,11 @@ class Spectrum(Covariance):
 
     def __matmul__(self, images: Tensor) -> Tensor:
         root = self.power.flatten().sqrt()
-        return self.images(self._stretch(self.coefficients(images) * root, 1) * root)
+        return self.images(self._stretch(self.coefficients(images, dual=True) * root, 1) * root)
 
     def solve(self, images: Tensor) -> Tensor:
         root = self.power.flatten().sqrt()
-        return self.images(self._stretch(self.coefficients(images) / root, -1) / root)
+        return self.images(self._stretch(self.coefficients(images) / root, -1) / root, dual=True)
 
     def _stretch(self, whitened: Tensor, exponent: float) -> Tensor:
         if not len(self.directions):
@@ -117,13 +133,38 @@ class Spectrum(Covariance):
         return whitened.addmm(amounts, self.directions)
 
 
-def _power(values: Tensor, freedom: int, alike: float, periodic: bool) -> Tensor:
+def _mixed_transform(
+    images: Tensor, periodic: bool, mixing: Tensor | None, inverse: bool = False
+) -> Tensor:
+    """`transform`, of each of some mixtures of the channels if there are any."""
+    if mixing is None:
+        return transform(images, periodic, inverse)
+    mixed = (mixing.to(images) @ images.flatten(2)).view(-1, *images.shape[2:])
+    return transform(mixed, periodic, inverse).view(images.shape)
+
+
+def _uncorrelated(deviations: Tensor) -> Tensor:
+    """Mixtures of the channels that are uncorrelated both in the pixels and in their differences.
+    Those weigh a smooth background and fine noise unequally, so the mixtures suit each."""
+    whole, fine = (
+        torch.einsum("ncp,ndp->cd", *[x.flatten(2).double()] * 2)
+        for x in (deviations, deviations.diff(dim=-1))
+    )
+    ridge = 1e-10 * whole.diagonal() + 1e-20 * whole.trace() + 1e-200
+    whitener = torch.linalg.inv(torch.linalg.cholesky(whole + ridge.diag()))
+    mixtures = torch.linalg.eigh(whitener @ fine @ whitener.T).eigenvectors.T @ whitener
+    return mixtures / mixtures.norm(dim=1, keepdim=True)
+
+
+def _power(values: Tensor, freedom: int, alike: float, periodic: bool, channels: bool) -> Tensor:
     """The mean square of each coefficient, smoothed wherever chance explains its roughness."""
     power = torch.linalg.vector_norm(values, dim=0).double() ** 2 / freedom
     logs = (power + 1e-14 * power.max() + 1e-60).log()
     half = torch.tensor(max(1, freedom / alike) / 2, dtype=torch.float64)
     bias, chance = (half.digamma() - half.log()).item(), half.polygamma(1).item()
-    weights = [gaussian_weights(n, SMOOTHING_BINS, periodic).to(logs) for n in logs.shape]
+    weights = [
+        gaussian_weights(n, SMOOTHING_BINS, periodic).to(logs) for n in logs.shape[channels:]
+    ]
     weights = [each / each.sum(1, keepdim=True) for each in weights]
     rough = logs - (smooth := along_axes(logs, weights))
     spread = along_axes(rough**2, weights).maximum(rough**2 / 8)

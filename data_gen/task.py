@@ -5,14 +5,14 @@ import functools
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen.axes import Size, without_channel
+from data_gen.axes import Size, Spacing, without_channel
 from data_gen.covariance import Moments
 from data_gen.errors import InputError, require
 from data_gen.pictures import MAX_TILES, grey
@@ -86,7 +86,9 @@ class Task(ABC):
     Attributes:
         location_count: J, which is 1 for detection alone.
         locations: Each signal's centre in pixels, [J, axes]. If None, they are found in training.
-        size: The shape of one image.
+        size: The shape of one image: any channels, and then slices, rows and columns.
+        spacing: The step along each axis of space, in widths of a pixel. An image with one axis
+            more than this, or by default than its locations, has channels on its first.
         device: Where images are drawn.
 
     Example:
@@ -119,6 +121,14 @@ class Task(ABC):
     def size(self) -> Size:
         probe = self.cases(self.labels(0, 3), Stream("probe", device=self.device))
         return tuple(probe.images.shape[1:])
+
+    @functools.cached_property
+    def spacing(self) -> Spacing:
+        return (1.0,) * (len(self.size) if self.locations is None else len(self.locations[0]))
+
+    @property
+    def has_channels(self) -> bool:
+        return len(self.size) > len(self.spacing)
 
     @property
     def block(self) -> int:
@@ -216,15 +226,23 @@ class Task(ABC):
             labels = torch.full((len(block),), label, device=self.device)
             stream = Stream(seed, split or "train", "moments", index, device=self.device)
             block.copy_(task.cases(labels, stream).images)
-        return Sample(images)
+        return Sample(images, channels=self.has_channels)
 
     def pictures(self, seed: int = 0) -> dict[str, Tensor]:
         """Stacks of grey images that show the task, by title."""
         images, _ = self.sample(min(16, self.location_count + 1), seed, "train")
-        pictures = {"sample images": grey(images, signed=False)}
+        pictures = {"sample images": self.shown(images, range(len(images)), signed=False)}
         if (footprints := self.footprints()) is not None:
-            pictures["signals"] = grey(footprints[:MAX_TILES].sqrt())
+            pictures["signals"] = self.shown(footprints[:MAX_TILES].sqrt())
         return pictures
+
+    def shown(self, images: Tensor, labels: Iterable[int] = (), signed: bool = True) -> Tensor:
+        """Images of these classes, by default one a location, as grey planes through the signal."""
+        centres = None
+        if self.locations is not None and len(self.size) > 2:
+            each = [*labels] or range(1, len(images) + 1)
+            centres = [self.locations[max(0, j - 1) % len(self.locations)] for j in each]
+        return grey(images, signed, centres, self.spacing)
 
     def to(self, device: torch.device) -> "Task":
         """This task with its images on a device."""

@@ -1,16 +1,20 @@
 """The settings of a simulated task."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import field_validator, model_validator
+import numpy as np
+from pydantic import BeforeValidator, field_validator, model_validator
 
+from data_gen.axes import Size, Spacing, axis_names, extents, written
 from data_gen.backgrounds import Background
 from data_gen.backgrounds.known import NoBackground
+from data_gen.channels import ChannelGains
 from data_gen.imaging import Imaging
 from data_gen.imaging.noise import Noise
 from data_gen.imaging.steps import Acquisition, ProcessingStep
-from data_gen.settings import PIXEL_MM, Count, Position, Positive, Settings, section
+from data_gen.settings import PIXEL_MM, Count, Number, PixelSize, Settings, along_each_axis, section
 from data_gen.signals import SignalModel
 
 SECTIONS = {
@@ -24,12 +28,13 @@ class TaskSettings(Settings):
     """The part of a task file that describes the images.
 
     Args:
-        size: Rows and columns, or one number for both.
-        pixel_mm: A pixel's side. With it, any length may be written "4 mm".
+        size: Rows and columns, or one number for both; or slices, rows and columns.
+        pixel_mm: A pixel's side, or one along each axis. With it, any length may be written "4 mm".
+        channels: The gains of the `signal` and the `background` in each channel, if there are any.
         imaging: The blur's `height` and `width`.
         background, signal, acquisition, noise: Each a `kind` with its settings, an instance, or a
             function.
-        locations: The [row, column] of each place where the signal may be.
+        locations: The [row, column] or [slice, row, column] of each place where the signal may be.
         processing: The steps that follow the noise, in order, each given in the same ways.
         stage: Where to stop: at "data", or after the step of that name. By default, at the end.
 
@@ -38,12 +43,13 @@ class TaskSettings(Settings):
         GaussianNoise(kind='gaussian', sd=20.0)
     """
 
-    size: tuple[Count, Count]
-    pixel_mm: Positive | None = None
+    size: tuple[Count, ...]
+    pixel_mm: PixelSize | None = None
+    channels: ChannelGains | None = None
     imaging: Imaging = Imaging()
     background: Annotated[Background, *section(Background)] = NoBackground()
     signal: Annotated[SignalModel, *section(SignalModel)]
-    locations: tuple[tuple[Position, Position], ...]
+    locations: tuple[Annotated[tuple[Number, ...], BeforeValidator(along_each_axis)], ...]
     acquisition: Annotated[Acquisition, *section(Acquisition)] | None = None
     noise: Annotated[Noise, *section(Noise)]
     processing: tuple[Annotated[ProcessingStep, *section(ProcessingStep)], ...] = ()
@@ -52,8 +58,8 @@ class TaskSettings(Settings):
     @model_validator(mode="wrap")
     @classmethod
     def _with_units(cls, values: Any, validate: Any) -> Any:
-        pixel = values.get("pixel_mm") if isinstance(values, Mapping) else None
-        token = PIXEL_MM.set(pixel if isinstance(pixel, int | float) else None)
+        values = _one_slice_is_an_image(values) if isinstance(values, Mapping) else values
+        token = PIXEL_MM.set(values.get("pixel_mm") if isinstance(values, Mapping) else None)
         try:
             return validate(values)
         finally:
@@ -62,12 +68,32 @@ class TaskSettings(Settings):
     @field_validator("size", mode="before")
     @classmethod
     def _one_number_is_square(cls, size: Any) -> Any:
-        return size if isinstance(size, list | tuple) else (size, size)
+        if not isinstance(size, list | tuple):
+            return size, size
+        if len(size) not in (2, 3):
+            raise ValueError("must be [rows, columns] or [slices, rows, columns]")
+        return size
 
     @field_validator("locations", mode="before")
     @classmethod
     def _array_is_a_list(cls, locations: Any) -> Any:
         return locations.tolist() if hasattr(locations, "tolist") else locations
+
+    @property
+    def spacing(self) -> Spacing:
+        """The step along each axis, in widths of a pixel."""
+        sides = self.pixel_mm if isinstance(self.pixel_mm, tuple) else (1.0,) * len(self.size)
+        return tuple(side / sides[-1] for side in sides)
+
+    @property
+    def pixel_width_mm(self) -> float | None:
+        """The unit of every length."""
+        return self.pixel_mm[-1] if isinstance(self.pixel_mm, tuple) else self.pixel_mm
+
+    @property
+    def shape(self) -> Size:
+        """The size, after the number of channels if there are any."""
+        return (len(self.channels.signal), *self.size) if self.channels else self.size
 
     def stage_names(self) -> list[str]:
         """Of the data and of each processing step. One that comes again is numbered."""
@@ -81,20 +107,46 @@ class TaskSettings(Settings):
 
     @model_validator(mode="after")
     def _check_geometry(self) -> "TaskSettings":
-        if self.size[0] * self.size[1] * len(self.locations) > MAX_SIGNAL_PIXELS:
+        if math.prod(self.shape) * len(self.locations) > MAX_SIGNAL_PIXELS:
             raise ValueError(f"size: pixels times locations may not exceed {MAX_SIGNAL_PIXELS:,}")
         if max(self.size) > LONGEST_SIDE or len(self.locations) > MAX_LOCATIONS:
             raise ValueError(f"size may not exceed {LONGEST_SIDE}, nor locations {MAX_LOCATIONS}")
         if self.stage not in (None, *self.stage_names()):
             raise ValueError(f"stage: must be one of {', '.join(self.stage_names())}")
+        axes = f"[{', '.join(axis_names(self.size))}]"
+        if len(self.spacing) != len(self.size):
+            raise ValueError(f"pixel_mm: give one number, or one for each of {axes}")
+        scanner = getattr(self.acquisition, "kind", None)
+        if scanner in ("ct", "mri") and (len(self.shape) > 2 or self.spacing != (1, 1)):
+            raise ValueError(
+                f"acquisition.kind: {scanner} is for one channel, two axes and square pixels"
+            )
         if not self.locations:
-            raise ValueError("locations: give at least one [row, column]")
+            raise ValueError(f"locations: give at least one {axes}")
         for number, at in enumerate(self.locations, 1):
+            if len(at) != len(self.size):
+                raise ValueError(f"locations: number {number}, {written(at)}, must be {axes}")
             if not all(-0.5 <= x < n - 0.5 for x, n in zip(at, self.size, strict=True)):
                 raise ValueError(
-                    f"locations: number {number}, [{at[0]:g}, {at[1]:g}], is outside the image, "
-                    f"which has rows 0 to {self.size[0] - 1} and columns 0 to {self.size[1] - 1}"
+                    f"locations: number {number}, {written(at)}, is outside the image, "
+                    f"which has {extents(self.size)}"
                 )
             if at in self.locations[: number - 1]:
-                raise ValueError(f"locations: [{at[0]:g}, {at[1]:g}] is listed twice")
+                raise ValueError(f"locations: {written(at)} is listed twice")
         return self
+
+
+def _one_slice_is_an_image(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """So a volume of one slice has no depth to blur, and gives the figures of the image."""
+
+    def in_plane(each: Any, first: int | None = None) -> Any:
+        each = each.tolist() if hasattr(each, "tolist") else each
+        volume = isinstance(each, list | tuple) and len(each) == 3
+        return each[1:] if volume and first in (None, each[0]) else each
+
+    if (size := in_plane(values.get("size"), 1)) == values.get("size"):
+        return values
+    values = {**values, "size": size, "pixel_mm": in_plane(values.get("pixel_mm"))}
+    if isinstance(locations := values.get("locations"), list | tuple | np.ndarray):
+        values["locations"] = [in_plane(at, 0) for at in locations]
+    return values

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import inspect
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -34,8 +35,13 @@ class UserTask(Task):
         self.size = tuple(self.draw(self.labels(0, 3), Stream("probe")).shape[1:])
         if self._source.locations is not None:
             self.locations = np.array(self._source.locations, float, ndmin=2)
-            if self.locations.shape != (count, len(self.size)):
-                raise InputError(f"{self.name}.locations must be [{count}, {len(self.size)}]")
+        declared = inspect.getattr_static(self._source, "spacing") is not vars(Task)["spacing"]
+        self.spacing = tuple(self._source.spacing if declared else self.spacing)
+        axes = len(self.spacing)
+        if self.locations is not None and (
+            self.locations.shape != (count, axes) or not 0 <= len(self.size) - axes <= (axes > 1)
+        ):
+            raise InputError(f"{self.name}.locations must be [{count}, {len(self.size)}]")
         self._refuse_repeats()
 
     def draw(self, labels: Tensor, stream: Stream) -> Tensor:

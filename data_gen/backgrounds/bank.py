@@ -38,5 +38,5 @@ class Bank(Background):
         picks = stream.indices(len(self.images), self.parts * count).view(-1, count)
         total = self.images.index_select(0, picks[0])
         for part in range(1, self.parts):
-            total = total.flip(1 + part % 2).add_(self.images.index_select(0, picks[part]))
+            total = total.flip(part % 2 - 2).add_(self.images.index_select(0, picks[part]))
         return total

@@ -38,7 +38,7 @@ class Background(ABC):
 
     @abstractmethod
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
-        """Noiseless float32 images [count, H, W], which the caller may change in place."""
+        """Noiseless float32 images [count, *size], which the caller may change in place."""
 
     def on(self, grid: Grid) -> "Background":
         """This background made ready for a grid, for one that has files to read first."""

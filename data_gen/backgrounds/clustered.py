@@ -42,6 +42,8 @@ class ClusteredLumpyBackground(Settings, Background):
     costly: ClassVar[bool] = True
 
     def on(self, grid: Grid) -> Background:
+        if not grid.is_square_plane:
+            raise InputError("background.kind: clb is for two axes and square pixels")
         if self.clusters * max(1.0, self.blobs) > MAX_BLOBS:
             raise InputError(f"background: clusters times blobs may not exceed {MAX_BLOBS:,}")
         reach = 2.5 * self.spread * grid.blur.density - grid.blur.margin

@@ -20,7 +20,7 @@ class Uniform(Background):
     static_shapes: ClassVar[bool] = True
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
-        return grid.constant(self.lowest(grid)).float().repeat(count, 1, 1)
+        return grid.constant(self.lowest(grid)).float().repeat(count, *[1] * len(grid.size))
 
     def moments(self, grid: Grid) -> tuple[Tensor, Covariance]:
         return grid.constant(self.lowest(grid)), Sum()

@@ -73,7 +73,7 @@ class StoredBackgrounds(Background):
 
     def sample(self, grid: Grid, count: int, stream: Stream) -> Tensor:
         images = self._images[self._draw(count, stream)].to(grid.device)
-        for axis in (1, 2) if self._mirror else ():
+        for axis in range(1, images.ndim) if self._mirror else ():
             flipped = stream.uniform(count) < 0.5
             images[flipped] = images[flipped].flip(axis)
         return images

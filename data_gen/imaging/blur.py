@@ -69,15 +69,16 @@ class Blur(Stage):
         exponent = (pixels.to(centres.dtype) - centres[..., None]).square_().mul_(-0.5 / blurred**2)
         return exponent.clamp_(min=SMALLEST_EXPONENT).exp_() * (width / blurred)
 
-    def gaussian(self, offsets: Tensor, widths: tuple[float, float], degrees: float) -> Tensor:
+    def gaussian(self, offsets: Tensor, widths: tuple[float, ...], degrees: float) -> Tensor:
         """The image of a unit-peak elliptical Gaussian, whose first width turns from the
-        column axis toward increasing row."""
-        rows, columns = offsets
+        column axis toward increasing row. A third width runs through the slices."""
+        *slices, rows, columns = offsets
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-        along, across = map(self.widened, widths)
-        u, v = (cos * columns + sin * rows) / along, (cos * rows - sin * columns) / across
-        peak = self.height * widths[0] * widths[1] / (along * across)
-        exponent = -0.5 * (u * u + v * v)
+        blurred = [self.widened(width) for width in widths]
+        turned = cos * columns + sin * rows, cos * rows - sin * columns, *slices
+        scaled = [x / width for x, width in zip(turned, blurred, strict=True)]
+        peak = math.prod([self.height, *widths]) / math.prod(blurred)
+        exponent = -0.5 * torch.stack([x * x for x in scaled]).sum(0)
         return peak * exponent.exp() * (exponent > SMALLEST_EXPONENT)
 
     def periodic_kernel(self, pixels: Tensor) -> Tensor:
@@ -96,4 +97,4 @@ class Blur(Stage):
 
 def wrapped_gaussian(pixels: Tensor, width: float) -> Tensor:
     """exp(−d²/(2·width²)) at each wrapped distance from pixel 0. Width 0 gives an impulse."""
-    return torch.exp(-0.5 * (pixels.minimum(len(pixels) - pixels) / (width + 1e-30)) ** 2)
+    return torch.exp(-0.5 * (pixels.minimum(pixels.flip(0).roll(1)) / (width + 1e-30)) ** 2)

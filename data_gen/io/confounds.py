@@ -90,7 +90,7 @@ class _Location:
         rest, energy = self.difference.less(signal), _energy(self.difference, signal)
         beside = self._calibrated(rest, None)[1]
         amplitude = rest.explained(torch.cat([beside, signal[None]])) - rest.explained(beside)
-        shape = rest.fit(centroid(signal**2), beside).evidence
+        shape = rest.fit(centroid(signal**2, len(self.centre)), beside).evidence
         return max(amplitude, shape - CLEAR / 2) > max(CLEAR, MATTERS * energy)
 
     def examine(self, slices: np.ndarray | None) -> Tensor:
@@ -102,7 +102,10 @@ class _Location:
             fit = difference.fit(self.centre, beside)
             fit = fit._replace(image=fit.image * (fit.evidence > CLEAR / 2))
         else:
-            if math.dist(centre := centroid(given[self.index] ** 2), self.centre) > 0.75:
+            if (
+                math.dist(centre := centroid(given[self.index] ** 2, len(self.centre)), self.centre)
+                > 0.75
+            ):
                 self._move(centre)
             names, beside = self._calibrated(difference.less(given[self.index]), None)
             fit = Fit(given[self.index], 0, 0)

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from data_gen.axes import Size, Spacing
 from data_gen.covariance import Covariance, Moments
 from data_gen.errors import InputError
 from data_gen.imaging.stage import Stage
@@ -17,6 +18,10 @@ class Noise(Settings):
     counts_photons: ClassVar[bool] = False
     gaussian: ClassVar[bool] = False
     static_shapes: ClassVar[bool] = False
+
+    def on(self, size: Size, spacing: Spacing) -> "Noise":
+        """This noise made ready for objects of this size and spacing, if it depends on them."""
+        return self
 
     @abstractmethod
     def measure(self, images: Tensor, stream: Stream) -> Tensor:

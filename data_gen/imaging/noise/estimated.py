@@ -39,7 +39,8 @@ class EstimatedNoise(FileSource, CorrelatedNoise):
     estimator: Literal["fitted", "smoothed"] = "fitted"  # format versions 2 and 3 smooth
 
     def power(self, size: Size) -> Tensor:
-        images = self.open(size)
+        """The files hold slices, and a volume's slices are independent."""
+        images = self.open(size[-2:])
         if self.estimator == "smoothed":
             return self._with_white(self.scale**2 * _smoothed(images))
         return torch.from_numpy(self.scale**2 * _fitted(images, self.wraps, self.white).power)
@@ -47,8 +48,11 @@ class EstimatedNoise(FileSource, CorrelatedNoise):
     def scale_error(self, template: Tensor, variance: float) -> tuple[str, float] | None:
         if self.estimator == "smoothed":
             return None
-        spectrum = _fitted(self.open(template.shape), self.wraps, self.white)
-        error = spectrum.variance_error(template.detach().cpu().numpy())
+        planes = template.detach().cpu().numpy().reshape(-1, *template.shape[-2:])
+        spectrum = _fitted(self.open(planes.shape[1:]), self.wraps, self.white)
+        error = sum(
+            map(spectrum.variance_error, planes)
+        )  # an upper bound, reached if all are alike
         return self._source, self.scale**2 * error / variance / 2
 
     @functools.cached_property

@@ -13,7 +13,7 @@ class KnownBackgroundIdealObserver(Observer):
     def __init__(self, task: SimulatedTask) -> None:
         super().__init__(task.size, task.location_count)
         self._noise = task.noise
-        level = task.grid.constant(task.background.lowest(task.grid))
+        level = task.background_moments[0]  # type: ignore[index]
         objects = torch.stack([level, *(level + each.mean for each in task.placed_signals)])
         self._means = task.chain.noiseless(objects)
 

@@ -43,6 +43,10 @@ class LumpyIdealObserver(Observer):
         self.max_batch = 64 * torch.get_num_threads()
         task = task.to(torch.device("cpu"))
         assert isinstance(task.background, LumpyBackground)
+        if not task.grid.is_square_plane:
+            raise InputError(
+                "observer 'ideal' needs two axes and square pixels on a lumpy background: use cnn"
+            )
         self._models: list[Model]  # the chains follow the first, and are reweighted to the last
         if isinstance(task.noise, GaussianNoise):
             self._lump = lump = Lump(task, task.background, task.noise.sd)
