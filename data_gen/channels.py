@@ -1,7 +1,7 @@
 """Images with channels, such as two energies, which show one object with different contrasts."""
 
 import functools
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -59,8 +59,8 @@ class InChannels(Background):
     def groups_drawn(self, count: int, stream: Stream) -> np.ndarray | None:
         return self.source.groups_drawn(count, stream)
 
-    def examples(self, grid: Grid, *arguments: object) -> Tensor:  # type: ignore[override]
-        return self._spread(self.source.examples(grid.space, *arguments))  # type: ignore[arg-type]
+    def examples(self, grid: Grid, *arguments: Any, **options: Any) -> Tensor:
+        return self._spread(self.source.examples(grid.space, *arguments, **options))
 
     def moments(self, grid: Grid) -> tuple[Tensor, Covariance] | None:
         if not (own := self.source.moments(grid.space)):

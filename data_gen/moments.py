@@ -235,7 +235,7 @@ class MomentEstimator:
         outputs = functools.cache(lambda j: apart(self.sample(j, None).project(channels)))
         known = None if self._signals is None else apart(projected(self._signals.cpu(), channels))
         return [
-            _from_outputs(outputs(0)[n], outputs(at + 1)[n], known and known[n][at])
+            _from_outputs(outputs(0)[n], outputs(at + 1)[n], known[n][at] if known else None)
             for n, (at, _) in enumerate(sets)
         ]
 

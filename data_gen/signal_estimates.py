@@ -169,8 +169,8 @@ class MeanDifference:
             heights = along_axes(scaled, [w / w.norm(dim=1, keepdim=True) for w in weights])
             for unit, own in zip(units, heights, strict=True):  # each channel
                 centre = _summit(own.abs().numpy())
-                axes = zip(size, centre, self.spacing, strict=True)
-                squares = [((torch.arange(n).double() - x) * s / width) ** 2 for n, x, s in axes]
+                each = zip(size, centre, self.spacing, strict=True)
+                squares = [((torch.arange(n).double() - x) * s / width) ** 2 for n, x, s in each]
                 blob = outer([unit, *((-0.5 * x.clamp(max=200)).exp() for x in squares)])
                 blob = blob.view_as(solved)
                 z = (solved * blob).sum() / self.variance / self.whitened(blob[None]).norm()

@@ -104,9 +104,10 @@ def measure(
     if any("stages" in record for each in rated.values() for record in each.training):
         facts["has_ideal"] = _has_ideal(task)
     stacks = dict(first.pictures if first else task.pictures() if task else {})
+    spacing = tuple(first.measures.get("spacing", ()) if first else task.spacing if task else ())
     for key, (observer, *_) in observers.items():
         exhibits = observer.exhibits() if isinstance(observer, Observer) else {}
-        stacks |= {f"{key} {title}": grey(images) for title, images in exhibits.items()}
+        stacks |= {f"{key} {title}": grey(x, spacing=spacing) for title, x in exhibits.items()}
     return System(
         name, rated, locations > 1, rule, facts | {"notes": notes or None},
         {key[6:]: values for key, values in columns.items() if key.startswith("truth ")},
@@ -159,7 +160,7 @@ def _signal_of(task: Task | None) -> dict[str, np.ndarray]:
         found = {
             "diameter": FULL_WIDTH * width if isinstance(width, float) else None,
             "contrast": contrast,
-            "pixel_mm": getattr(task.settings, "pixel_mm", None),
+            "pixel_mm": task.settings.pixel_width_mm,
         } | ({"diameter": signal.diameter} if hasattr(signal, "diameter") else {})
     return {key: np.asarray(x) for key, x in found.items() if isinstance(x, float | tuple)}
 

@@ -10,7 +10,6 @@ import torch
 from data_gen import Task
 from data_gen.errors import InputError, require
 from data_gen.io.dataset import Dataset
-from data_gen.pictures import grey
 from observer_nets.devices import require_memory
 from observer_nets.observers import HotellingObserver, Observer, ideal_observer
 from observer_nets.training.channels.methods import EigenCqo, Jcqo
@@ -45,7 +44,7 @@ class Hotelling(Method):
 
     def fit(self, context: Context) -> Observer:
         observer = HotellingObserver.fit(context.moments.statistics)
-        context.logger.picture("ho/templates", grey(observer.templates))
+        context.logger.picture("ho/templates", context.task.shown(observer.templates))
         observer.record = context.moments.record
         if context.moments.source == "exact":  # from samples, the claimed SNR can be far too high
             context.logger.note(f"ho: SNR {span(observer.snr)}")

@@ -36,7 +36,8 @@ class EigenCqo(Method):
         logger = context.logger
         observer, ascents = self._learn(context, context.seed, logger, context.checkpointer)
         for location, channels in enumerate(observer.channels[:16], 1):
-            logger.picture(f"{self.name} channels/location {location}", grey(channels))
+            shown = grey(channels, spacing=context.task.spacing)
+            logger.picture(f"{self.name} channels/location {location}", shown)
         converged = all(ascent.get("converged", True) for ascent in ascents)
         warning = "" if converged else " (still rising at jcqo.max_iterations)"
         logger.note(f"{self.name}: J {span(observer.j)}{warning}")
