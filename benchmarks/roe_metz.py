@@ -19,7 +19,6 @@ class Model(NamedTuple):
     separation: float = 1.5
     groups: tuple[int, ...] = (1,)  # for a split plot, their shares of the cases
     missing: float = 0.0
-    gain: float = 0.0  # in separation, of the second modality
 
     def ratings(self, generator: np.random.Generator) -> np.ndarray:
         """[modality, reader, case], with the odd cases diseased."""
@@ -29,8 +28,8 @@ class Model(NamedTuple):
         for variance, varies in zip(CASES[self.structure[0]], axes, strict=True):
             ratings += generator.normal(0, variance**0.5, shape**varies)
         spread = (2 * READERS[self.structure[1]][self.separation]) ** 0.5  # of both classes
-        skill = generator.normal(self.separation, spread, self.readers)
-        skill = skill + generator.normal([[0], [self.gain]], spread, (2, self.readers))
+        own = generator.normal(self.separation, spread, self.readers)
+        skill = generator.normal(own, spread, (2, self.readers))
         ratings[..., 1::2] += skill[..., None]
         return ratings
 

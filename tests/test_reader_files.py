@@ -261,6 +261,7 @@ def with_row(sheet, row):
             "row 27: .*misspelt",
         ),
         (lambda: marked(truth=TRUTH + "7,0,0\n8,0,0\nTotal,0,0"), {}, "row 11: 'Total' is not"),
+        (lambda: marked(MARKS + "x,CT,4,1,2\n" * 11), {}, "row 9: .* marks this lesion again"),
         (lambda: marked()[0], {}, "need their truth"),
         (marked, {"figure": "alroc"}, "needs one rating and location"),
         (long_table, {"figure": "wafroc"}, "needs free-response marks"),

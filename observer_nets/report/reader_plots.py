@@ -29,8 +29,8 @@ def reader_figures(
     for curve in dict.fromkeys([study.curve, *["froc"] * ("froc" in study.curve)]):
         figure = Figure(figsize=(4.8, 4.6), layout="constrained")
         draw_average_curves(figure.subplots(), readings, study, curve)
-        caption = f"{CURVES[curve].title} curves, averaged in height over any several readers"
-        yield curve.strip("w1"), f"{caption}, whose own are the thin lines", figure
+        averaged = ", averaged in height. Thin lines are single readers" * (study.readers > 1)
+        yield curve.strip("w1"), f"{CURVES[curve].title} curves{averaged}", figure
 
 
 def _forest(study: ReaderStudyResult) -> Figure:

@@ -55,11 +55,17 @@ def scored_marks(
         lesion = _named(table, frame["case"], truth)
     frame = frame.with_columns(lesion=lesion).filter(pl.col("rating") > -np.inf)
     if most := settings.max_marks:  # of marks that tie across the limit, none is kept
-        place = pl.col("rating").rank("max", descending=True).over("observer", "case")
-        frame = frame.filter(place <= most)
+        rank = pl.col("rating").rank("max", descending=True).over("observer", "case")
+        frame = frame.filter(rank <= most)
     hits = frame.filter(pl.col("lesion") >= 0)
+    again = hits.filter(~pl.struct("observer", "lesion").is_first_distinct())
+    if "reader" in table and "x" not in table and len(again) > max(10, len(hits) / 4):
+        raise InputError(
+            f"{table.path}, row {again[ROW][0]}: this reader marks this lesion again, as in "
+            f"{len(again) - 1:,} more rows. Tell readings apart by `modality`, or keep the highest"
+        )
     for count, what in (
-        (len(hits) - hits.n_unique(["observer", "lesion"]), "lesions that have a higher one"),
+        (len(again), "lesions that have a higher one"),
         ((frame["lesion"] == IGNORED).sum(), "ignored findings"),
     ):
         truth.notes += [f"Marks on {what} count neither way: {count:,}."] * (count > 0)

@@ -44,7 +44,8 @@ class Truth:
         self.lesions = self.rows.filter(self.is_lesion)
         self.lesion_case = self.lesions["case"].to_numpy().astype(np.intp)
         self.present = np.bincount(self.lesion_case, minlength=len(self.ids)) > 0
-        self.weight, self.group = self._weights(), None
+        self.weight = self._weights()
+        self.group: np.ndarray | None = None
         for each in tables:
             _refuse_remarks(each)
             self.take_facts(each, each.cells.select(ROW).with_columns(observer=0))

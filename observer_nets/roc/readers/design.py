@@ -85,7 +85,6 @@ class Design:
 
     @functools.cached_property
     def description(self) -> str:
-        """In the words of Hillis (2014), as far as they fit."""
         if self.crossed:
             return "fully crossed"
         read = self.read[self.panel].astype(np.float32)
