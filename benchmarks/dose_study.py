@@ -19,25 +19,26 @@ from data_gen.io.inserts import Pooled, inserts_in_scans
 from data_gen.io.stack import Stack
 
 BOTH = ["cho-lg", "npw"]
-ROUGH = Phantom(96, ((35.3, 36.6, 5.0, 18.0), (58.8, 57.1, 10.0, -8.0)), rough=True)
+PLAIN = Phantom(48, ((23.3, 24.6, 7.0, 19.0),))  # whose NPW observer has d′ = 3.1 at the full dose
+ROUGH = Phantom(72, ((33.3, 37.6, 7.0, 19.0),), rough=True)
 
 
 def coverage(trials: int) -> None:
     """Every other trial is rough. A trial that gives no figure has an interval all the same."""
-    print("| slices | saving | covered: cho-lg | npw | no figure | median | median width |")
+    print("| slices | saving | covered: cho-lg | npw | no figure | median | low | high |")
     for slices in (20, 200):
         for saving in (0, 0.3, 0.6):
             rows = []
             for trial in range(trials):
                 with tempfile.TemporaryDirectory() as folder:
-                    seed, phantom = 10_000 * slices + 100_000 * round(10 * saving), Phantom()
-                    paths: Any = (ROUGH if trial % 2 else phantom).write_study(
+                    seed = 10_000 * slices + 100_000 * round(10 * saving)
+                    paths: Any = (ROUGH if trial % 2 else PLAIN).write_study(
                         Path(folder), {"new": saving, "old": 0}, slices, seed + trial
                     )
                     result = on.assess(None, BOTH, roi="auto", progress=False, **paths)
                 cho, npw = (x for x in result.dose_saving or () if x.a == "new")
                 covered = [x.ci[0] <= saving <= x.ci[1] for x in (cho, npw)]
-                rows.append([*covered, cho.value is None, cho.value, cho.ci[1] - cho.ci[0]])
+                rows.append([*covered, cho.value is None, cho.value, *cho.ci])
             table = np.array(rows, float)
             shares = [*table[:, :3].mean(0), *np.nanmedian(table[:, 3:], axis=0)]
             print(f"| {slices} | {saving:.0%} |", *(f"{x:.1%} |" for x in shares), flush=True)
@@ -45,7 +46,7 @@ def coverage(trials: int) -> None:
 
 def false_inserts(trials: int) -> None:
     print("| scans | slices | nothing found |")
-    for name, phantom in (("plain", Phantom()), ("rough", ROUGH)):
+    for name, phantom in (("plain", PLAIN), ("rough", ROUGH)):
         for slices in (5, 20, 200):
             rng, empty = np.random.default_rng(slices), 0
             for _ in range(trials):

@@ -40,7 +40,7 @@ def quantum(saving, height=2.0):
     return lambda dose: height * np.sqrt(dose / (1 - saving) / 100)
 
 
-@pytest.mark.parametrize(("saving", "count", "shared"), [(0, 20, 0), (0.3, 201, 0.9), (0.6, 50, 0)])
+@pytest.mark.parametrize(("saving", "count", "shared"), [(0, 61, 0), (0.3, 201, 0.9), (0.6, 20, 0)])
 def test_the_interval_covers_the_saving_and_is_no_wider_than_it_must_be(saving, count, shared):
     rng, curves = np.random.default_rng(count), {"a": quantum(saving), "b": quantum(0)}
     found = [study(curves, count, rng, shared=shared).dose_saving[0] for _ in range(60)]

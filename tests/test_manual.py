@@ -50,7 +50,7 @@ def run(arguments, capsys):
     if arguments[0] == "simulate":
         assert Path(wanted.out, "present.npy").exists()
         return printed
-    name = {"train": "run.json", "evaluate": "evaluation.json"}[arguments[0]]
+    name = {"train": "run.json"}.get(arguments[0], "evaluation.json")
     stored = [json.loads(path.read_text()) for path in new if path.name == name]
     assert stored, arguments
     for system in (run for each in stored for run in each.get("runs", [each])):
@@ -60,7 +60,8 @@ def run(arguments, capsys):
         }
         for figures in system["observers"].values() if "runs" in stored[0] else ():
             low, high = figures["auc"]["ci"]
-            assert 0 <= low <= figures["auc"]["value"] <= high <= 1 and high > 0.5, arguments
+            assert 0 <= low <= figures["auc"]["value"] <= high <= 1, arguments
+            assert high > 0.5 or "region" in system, arguments  # a faint insert may be at chance
     return printed
 
 
@@ -79,11 +80,15 @@ def test_a_page_does_what_it_says(page, tmp_path, monkeypatch, capsys):
             exec(block, names)
             printed = capsys.readouterr().out
         elif language == "text":
-            assert agrees(block, printed), printed
-        if language != "sh" or ("small_dataset" in block and not phantom.exists()):
+            assert printed is None or agrees(block, printed), printed
+        if language != "sh":
+            continue
+        if "small_dataset" in block and not phantom.exists():
+            printed = None
             continue
         for arguments in commands(block):
-            if title or arguments[0] == "study":  # for a cluster, or tested elsewhere
+            # These are for a cluster, or are tested elsewhere.
+            if title or arguments[0] == "study" or ("auto" in arguments and page == PAGES[0]):
                 cli.parser().parse_args(arguments)
             else:
                 printed = run(arguments, capsys)

@@ -80,7 +80,7 @@ class DepthSearch:
             last = self._fit(f"depth {depth}", stage, images, start, last)
             searched.append(last)
             self.logger.scalar("cnn by depth/cross-entropy", last.result.cross_entropy, depth)
-            self.logger.scalar("cnn by depth/ALROC", last.result.area, depth)
+            self.logger.scalar(f"cnn by depth/{self.trainer.area}", last.result.area, depth)
             if len(searched) > 1:
                 previous = searched[-2].result.cross_entropy
                 if not last.result.cross_entropy < (1 - SIGNIFICANT_FALL) * previous:
@@ -116,7 +116,7 @@ class DepthSearch:
         self.logger.text("cnn/stages", outcome.name, self.trainer.images_drawn)
         self.logger.note(
             f"CNN {outcome.name}: {outcome.images_seen:,} images, validation cross-entropy "
-            f"{outcome.result.cross_entropy:.4f}, ALROC {outcome.result.area:.3f}"
+            f"{outcome.result.cross_entropy:.4f}, {self.trainer.area} {outcome.result.area:.3f}"
         )
 
     def _images_left(self) -> float:

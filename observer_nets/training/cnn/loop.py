@@ -174,10 +174,15 @@ class Trainer:
         self.images_drawn += steps * self.batch
         self.logger.advance(steps * self.batch)
 
+    @property
+    def area(self) -> str:
+        """The name of the area under the validation curve."""
+        return "ALROC" if self.task.location_count > 1 else "AUC"
+
     def show(self, result: ValidationResult) -> ValidationResult:
         """Add a result to the curves, on which all stages follow one another."""
         self._log("validation cross-entropy", result.cross_entropy)
-        self._log("validation ALROC", result.area)
+        self._log(f"validation {self.area}", result.area)
         return result
 
     def _log(self, figure: str, value: float) -> None:
