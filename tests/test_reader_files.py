@@ -292,7 +292,11 @@ def test_the_command_writes_the_report_without_torch():
     study, page = found["reader_study"], Path("report/report.html").read_text(encoding="utf-8")
     assert (study["figure"], study["method"]) == ("auc", "jackknife")
     assert study["test"]["p"] == pytest.approx(study["differences"][0]["p"])
-    assert found["conclusion"] in page and "&lt;b&gt;$x^$" in page and "Variance components" in page
+    assert (
+        found["conclusion"] in re.sub(r"<.*?>", "", page)
+        and "&lt;b&gt;$x^$" in page
+        and "Variance components" in page
+    )
     assert {"forest.pdf", "roc.png"} <= {path.name for path in Path("report").iterdir()}
 
 
