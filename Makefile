@@ -31,6 +31,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/accuracy.py clb lumpy bke speckle --seeds 3
 	$(BIN)/python benchmarks/backgrounds.py
 	$(BIN)/python benchmarks/speed.py all
+	$(BIN)/python benchmarks/reader_speed.py
 
 install: $(INSTALLED)
 
