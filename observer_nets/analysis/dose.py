@@ -12,7 +12,8 @@ from observer_nets.analysis.design import DOSES, Design
 from observer_nets.analysis.detectability import Sums
 from observer_nets.analysis.findings import DoseCurve, DoseSaving, Interval
 
-EXPONENTS = np.linspace(-1, 2, 1501)  # of the dose, among which the fit chooses
+EXPONENTS = np.linspace(-1, 2, 3001)  # of the dose, among which the fit chooses
+USUAL, SPREAD = 0.5, 0.2  # quantum noise's exponent, and how far others are thought to lie from it
 FARTHEST = 3  # half-ranges of dose from the middle, beyond which an interval is left open
 STEPS = np.linspace(-FARTHEST, FARTHEST, 1201)
 NODES = np.array([-FARTHEST, -2, -1, -0.5, 0, 0.5, 1, 2, FARTHEST])  # where errors are worked out
@@ -81,16 +82,22 @@ class _Curve:
         self.doses, self.power, self.weights = doses, power, weights
         self.x = x = power * np.log(doses)
         self.middle, self.reach = (x[0] + x[-1]) / 2, (x[-1] - x[0]) / 2
-        measured, trust = weights @ sums.values, cases
-        shapes = np.exp(np.outer(EXPONENTS if len(x) > 1 else [0.0], x - self.middle))
-        for _ in range(2):  # the variance of d′ grows with d′
+        measured, fitted = weights @ sums.values, weights @ sums.values
+        variances = np.array([sums(row).se ** 2 for row in weights]).clip(1e-18)
+        tried = EXPONENTS if len(x) > 1 else np.array([USUAL])
+        shapes = np.exp(np.outer(tried, x - self.middle))
+        for _ in range(2):
+            # One dose's variance is poorly known, so all follow one law, and grow with d′.
+            trust = cases / (1 + fitted**2 / 8)
+            trust /= np.mean(trust * variances)
             heights = (shapes @ (trust * measured) / (shapes**2 @ trust)).clip(1e-6)
-            best = (np.square(heights[:, None] * shapes - measured) @ trust).argmin()
+            misses = np.square(heights[:, None] * shapes - measured) @ trust
+            best = (misses + ((tried - USUAL) / SPREAD) ** 2).argmin()
             fitted = heights[best] * shapes[best]
-            used, trust = trust, cases / (1 + fitted**2 / 8)
-        self.height, self.exponent = heights[best], float(EXPONENTS[best]) * (len(x) > 1)
-        slopes, root = self._slopes(x), np.sqrt(used)
-        self._gains = np.linalg.pinv(root[:, None] * slopes) * root @ weights
+        self.height, self.exponent = heights[best], float(tried[best])
+        slopes, root = self._slopes(x), np.sqrt(trust)
+        solve = np.linalg.pinv(np.vstack([root[:, None] * slopes, [0, 1 / SPREAD]]))
+        self._gains, self._from_usual = solve[:, :-1] * root @ weights, solve[:, -1]
         misfit = measured / fitted - 1
         self._to_misfit = (weights - slopes @ self._gains) / fitted[:, None]
         errors = np.array([sums(row).se for row in self._to_misfit] if x[2:].size else math.inf)
@@ -115,6 +122,10 @@ class _Curve:
         shares = np.array([np.interp(x, self.x, row) for row in np.eye(len(self.x))])
         bent = self._bend * self._law(np.array(x)) * shares @ self._to_misfit
         return self._slopes(np.array([x]))[0] @ self._gains + bent
+
+    def assumed(self, x: np.ndarray) -> np.ndarray:
+        """The error that comes from leaning on the usual exponent."""
+        return self._slopes(x) @ self._from_usual * (1 - self._bend)
 
     def doubt(self, x: np.ndarray) -> np.ndarray:
         """The error of the curve's shape between the doses."""
@@ -152,12 +163,15 @@ class _Meeting:
         for x, y in zip(*self._doses(NODES), strict=True):
             error = sums(a.gradient(x) - b.gradient(y))
             reaches.append(error.quantile((1 - level) / 2, "adjusted") * error.se)
+        doubt = np.sqrt(
+            a.doubt(up) ** 2 + b.doubt(down) ** 2 + (a.assumed(up) - b.assumed(down)) ** 2
+        )
         sizes = a.values(self._doses(NODES)[0]) + b.values(self._doses(NODES)[1])
         relative = np.interp(STEPS, NODES, np.array(reaches) / sizes)
         normal = error.quantile((1 - level) / 2, "wald")
         reach = np.hypot(
             relative * (a.values(up) + b.values(down)),
-            normal * np.hypot(a.doubt(up), b.doubt(down)),
+            normal * doubt,
         )
         if len(roots := _crossings(gap, np.abs(STEPS) <= 1)):
             self._step = step = float(roots[np.abs(roots).argmin()])
