@@ -80,15 +80,12 @@ def test_a_page_does_what_it_says(page, tmp_path, monkeypatch, capsys):
             exec(block, names)
             printed = capsys.readouterr().out
         elif language == "text":
-            assert printed is None or agrees(block, printed), printed
-        if language != "sh":
-            continue
-        if "small_dataset" in block and not phantom.exists():
-            printed = None
+            assert agrees(block, printed), printed
+        if language != "sh" or ("small_dataset" in block and not phantom.exists()):
             continue
         for arguments in commands(block):
             # These are for a cluster, or are tested elsewhere.
-            if title or arguments[0] == "study" or ("auto" in arguments and page == PAGES[0]):
+            if title or arguments[0] == "study" or "auto" in arguments:
                 cli.parser().parse_args(arguments)
             else:
                 printed = run(arguments, capsys)
