@@ -57,6 +57,14 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
     return (a * b).sum(tuple(range(1, a.ndim)), keepdim=True)
 
 
+def in_each_channel(images: Tensor, size: Size) -> Tensor:
+    """Images of space as images of this size, which may have channels: each in each channel."""
+    if images.shape[1:] == size:
+        return images
+    units = torch.eye(size[0]).to(images).view(size[0], size[0], *[1] * (images.ndim - 1))
+    return (images[:, None, None] * units).flatten(0, 1)
+
+
 def projected(images: Tensor, templates: Tensor) -> Tensor:
     """Inner products with flat templates [L, n]. Templates of one plane meet each plane in turn."""
     planes = images.shape[1:].numel() // templates.shape[1]

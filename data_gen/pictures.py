@@ -25,7 +25,9 @@ def grey(
     spacing = spacing or (1.0,) * min(3, planes.ndim - 1)
     if len(spacing) == 3:
         volumes = planes.reshape(len(planes), -1, *planes.shape[-3:])
-        centres = centres or [np.unravel_index(x.abs().argmax(), x.shape)[1:] for x in volumes]
+        centres = centres or [
+            np.unravel_index(x.abs().numpy().argmax(), x.shape)[1:] for x in volumes
+        ]
         planes = torch.stack([_sections(*x, spacing) for x in zip(volumes, centres, strict=False)])
     planes = planes.reshape(len(planes), -1, planes.shape[-1])
     if signed:

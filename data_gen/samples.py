@@ -45,6 +45,8 @@ class Sample(Covariance):
 
     @functools.cached_property
     def mean(self) -> Tensor:
+        if hasattr(self._images, "total"):
+            return self._images.total(self._rows).to(self._device) / len(self)
         sums = (batch.sum(0).double() for batch in self._batches())
         return functools.reduce(torch.add, sums) / len(self)
 

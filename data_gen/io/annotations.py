@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from data_gen.axes import axis_names
 from data_gen.errors import InputError, require
 from data_gen.io.stack import Stack
 from data_gen.io.tables import Table, plain
@@ -20,17 +21,18 @@ SELECTING = re.compile(
 
 
 def read_locations(source: str | np.ndarray, present: Stack) -> np.ndarray:
-    """Each image's [row, column]."""
+    """Each image's [row, column], after its slice in a volume."""
+    names = axis_names(present.space)
     if isinstance(source, np.ndarray):
-        fits = source.shape == (len(present), 2) and source.dtype.kind in "iuf"
-        expected = f"a [row, column] for each of the {len(present)} images with a signal"
+        fits = source.shape == (len(present), len(names)) and source.dtype.kind in "iuf"
+        expected = f"a [{', '.join(names)}] for each of the {len(present)} images with a signal"
         require(fits, "locations", expected, source.shape)
         return source.astype(float)
-    table = Table(Path(source), ("image", "row", "column"))
+    table = Table(Path(source), ("image", *names))
     _account_for_unused(table, "locations", [present])
-    at = np.stack([table.numbers(name).to_numpy() for name in ("row", "column")], axis=1)
-    outside = pl.Series(((at < -0.5) | (at + 0.5 >= present.size)).any(axis=1))
-    table.refuse(outside, lambda row: f"[{row['row']}, {row['column']}] is outside the image")
+    at = np.stack([table.numbers(name).to_numpy() for name in names], axis=1)
+    outside = pl.Series(((at < -0.5) | (at + 0.5 >= present.space)).any(axis=1))
+    table.refuse(outside, lambda row: f"[{', '.join(row[x] for x in names)}] is outside the image")
     return at[_rows_of_images(table, present, pl.Series(np.ones(len(at), bool)))]
 
 

@@ -6,7 +6,7 @@ from scipy.fft import dct, idct
 from scipy.special import fdtri
 from torch import Tensor
 
-from data_gen.axes import Size, offsets
+from data_gen.axes import Size, in_each_channel, offsets
 from data_gen.io.image_set import ImageSet
 from data_gen.shapes import monomials
 
@@ -18,22 +18,31 @@ SLOWEST = 4  # cosines along the scan, which give the level of the noise's own s
 CLIP = 1.2  # standard deviations of noise that are left in place of a drift
 
 
-def shadings(size: Size) -> Kinds:
-    terms, ends = _polynomials(size, 2)
-    return dict(zip((OFFSET, "shading", CURVED), terms.tensor_split(ends[:2]), strict=True))
+def shadings(size: Size, axes: int) -> Kinds:
+    """Along the last `axes`, in each channel apart."""
+    terms, ends = _polynomials(size[-axes:], 2)
+    kinds = (in_each_channel(each, size) for each in terms.tensor_split(ends[:2]))
+    return dict(zip((OFFSET, "shading", CURVED), kinds, strict=True))
 
 
-def changes_of(phantom: Tensor) -> Kinds:
-    if min(phantom.shape) < 3:
+def changes_of(phantom: Tensor, axes: int) -> Kinds:
+    if min(phantom.shape[-2:]) < 3:
         return {}
-    return {GAIN: phantom[None], "a shift": torch.stack(torch.gradient(phantom))}
+    gains = in_each_channel(torch.ones(1, *phantom.shape[-axes:]), phantom.shape) * phantom
+    return {GAIN: gains, "a shift": _slopes(phantom, axes)}
 
 
-def edges_of(phantom: Tensor) -> Tensor:
+def edges_of(phantom: Tensor, axes: int) -> Tensor:
     """A mask of the pixels on and beside sharp edges, where a shift is more than a gradient."""
-    slopes = torch.stack(torch.gradient(phantom)).norm(dim=0)
+    slopes = _slopes(phantom, axes).norm(dim=0)
     steep = slopes > max(0.02 * slopes.max(), 5 * slopes.median())
-    return torch.nn.functional.max_pool2d(steep[None].float(), 3, 1, 1)[0] > 0
+    planes = steep.view(-1, *steep.shape[-2:]).float()
+    return torch.nn.functional.max_pool2d(planes, 3, 1, 1).view_as(steep) > 0
+
+
+def _slopes(image: Tensor, axes: int) -> Tensor:
+    along = [axis for axis in range(-axes, 0) if image.shape[axis] > 1]
+    return torch.stack(torch.gradient(image, dim=along))
 
 
 def remove_drift(images: ImageSet, rows: np.ndarray, labels: np.ndarray) -> list[str]:
@@ -43,12 +52,14 @@ def remove_drift(images: ImageSet, rows: np.ndarray, labels: np.ndarray) -> list
     and from changing anatomy, by being much slower than the other smooth patterns are.
     """
     sides = [side for side in (labels == 0, labels > 0) if side.sum() >= MIN_SLICES]
-    if not sides or min(images.size) < 8:
+    if not sides or min(images.size[-2:]) < 8:
         return []
     absent = rows[labels == 0]
     phantom = images[absent[:: -(-len(absent) // MAX_AVERAGED)]].mean(0).double()
-    terms, ends = _polynomials(images.size, 4)
-    patterns = torch.cat([terms[: ends[2]], *changes_of(phantom).values()])
+    terms, ends = _polynomials(images.size[-2:], 4)
+    terms = terms.view(len(terms), *[1] * (phantom.ndim - 2), *terms.shape[1:])
+    terms = terms.expand(-1, *images.size)
+    patterns = torch.cat([terms[: ends[2]], phantom[None], _slopes(phantom, 2)])
     values = images.cosines[rows].reshape(len(rows), -1).astype(float)
     for label in np.unique(labels):
         values[labels == label] -= values[labels == label].mean(axis=0)

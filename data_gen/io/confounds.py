@@ -19,6 +19,7 @@ from data_gen.frames import Centre
 from data_gen.io.calibration import CURVED, GAIN, OFFSET, Kinds, changes_of, edges_of, shadings
 from data_gen.io.dataset import Dataset
 from data_gen.io.image_set import Selection
+from data_gen.io.layout import FEW_CHANNELS
 from data_gen.moments import mean_differences
 from data_gen.samples import Sample
 from data_gen.signal_estimates import PENALTY, Fit, MeanDifference, centroid
@@ -29,6 +30,7 @@ MATTERS = 0.05  # as a share of the signal's SNR²
 STRUCTURE = 16.0  # times the difference's energy, for the mean image to count as a phantom's
 MISLEADS = 2.5  # standard errors, by which a calibration may change the signal's fitted χ²
 BROAD = 0.11  # a signal's width as a Gaussian's, over the region's
+SPOT = 2.0  # the width of a signal of which nothing is known, in pixels
 MAX_EDGE_VALUES = 2**22  # the pixels of edges, times those of the region
 REMEDY = "or add `whole_image=` if all of it is signal"
 
@@ -40,9 +42,10 @@ def remove_confounds(dataset: Dataset, corner: Sequence[int], slices: np.ndarray
     """
     assert isinstance(dataset.images, Selection)
     truth, locations = torch.from_numpy(dataset.truth), range(dataset.location_count)
+    rows = ((truth == j).nonzero()[:, 0] for j in range(len(locations) + 1))
     samples = [
-        Sample(dataset.images, (truth == j).nonzero()[:, 0], None, dataset.design_effect)
-        for j in range(len(locations) + 1)
+        Sample(dataset.images, own, None, dataset.design_effect, dataset.has_channels)
+        for own in rows
     ]
     differences = list(mean_differences(dataset, samples))
     mean = torch.stack([len(each) * each.mean for each in samples]).sum(0) / len(truth)
@@ -111,7 +114,8 @@ class _Location:
             fit = Fit(given[self.index], 0, 0)
         if GAIN in names:  # the mean image holds some signal, which must not be scaled away
             share = np.mean(self.dataset.truth == self.index + 1)
-            beside[(beside == self._calibrations[GAIN]).flatten(1).all(1)] -= share * fit.image
+            for gain in self._calibrations[GAIN]:
+                beside[(beside == gain).flatten(1).all(1)] -= share * fit.image * (gain != 0)
         rest = difference.less(fit.image)
         correction, energy = rest.part_along(beside), _energy(difference, fit.image)
         peak = rest.less(correction).peak()
@@ -137,8 +141,11 @@ class _Location:
                 f"The classes also differ by {' and '.join(dict.fromkeys(names))}, of up to "
                 f"{correction.abs().max():.2g}. That is not taken for signal, and was removed."
             )
-        if slices is not None and energy > CLEAR:
-            self._refuse_volumes(difference.noise.solve(fit.image[None]), slices)
+        if slices is not None:
+            # A signal in a few slices of many may not show in the mean of them all.
+            radii = offsets(self.dataset.size, self.centre).norm(dim=0).expand(self.dataset.size)
+            signal = fit.image if energy > CLEAR else (-0.5 * (radii / SPOT) ** 2).exp()
+            self._refuse_volumes(difference.noise.solve(signal[None]), slices, correction)
         return correction
 
     def _calibrated(
@@ -156,7 +163,7 @@ class _Location:
             return _Account(
                 difference.explained(span(names)) + max(0, fit.evidence),
                 _energy(difference, fit.image) * (fit.evidence > 0),
-                fit.evidence > PENALTY and fit.width > BROAD * max(difference.raw.shape),
+                fit.evidence > PENALTY and fit.width > BROAD * difference.side,
             )
 
         def merit(before: _Account, after: _Account, name: str) -> float:
@@ -185,9 +192,9 @@ class _Location:
         """Each pixel of the phantom's sharp edges, if they are few and far from the signal."""
         if "a shift" not in self._calibrations:
             return {}
-        mask, size = edges_of(self._absent_mean), self.dataset.size
-        near = offsets(size, self.centre).norm(dim=0) < max(size) / 5
-        if mask[near].any() or not 0 < mask.sum() * mask.numel() <= MAX_EDGE_VALUES:
+        mask, size = edges_of(self._absent_mean, len(self.centre)), self.dataset.size
+        near = offsets(size, self.centre, self.dataset.spacing).norm(dim=0) < max(size) / 5
+        if mask[..., near].any() or not 0 < mask.sum() * mask.numel() <= MAX_EDGE_VALUES:
             return {}
         pixels = torch.nn.functional.one_hot(mask.flatten().nonzero()[:, 0], mask.numel())
         return {"moved edges": pixels.view(-1, *size).double()}
@@ -210,9 +217,10 @@ class _Location:
                     self._refuse(peak.centre)
 
     def _refuse(self, place: Centre) -> None:
+        names = "slice, " * (len(place) > 2) + "row and column"
         raise InputError(
             f"the classes differ at {self._place(place)}, and the signal is expected at "
-            f"{self._place(self.centre)}. If that is the signal, give its row and column, from 0, "
+            f"{self._place(self.centre)}. If that is the signal, give its {names}, from 0, "
             "with `centre=`, `roi=` or `locations=`. If not, choose a `roi=` that leaves it out, "
             f"or declare `groups=` if the images come from a few scans; {REMEDY}"
         )
@@ -232,22 +240,31 @@ class _Location:
             variance += len(sums) * sums.var(ddof=1) / len(own) ** 2
         return (means[1] - means[0] - float((template * explained).sum())) ** 2 > CLEAR * variance
 
-    def _refuse_volumes(self, template: Tensor, slices: np.ndarray) -> None:
+    def _refuse_volumes(self, template: Tensor, slices: np.ndarray, correction: Tensor) -> None:
+        """Whether what the signal adds depends on an image's place in its file."""
         outputs, truth = self._outputs(template), self.dataset.truth
-        own = outputs[truth == self.index + 1] - outputs[truth == 0].mean()
-        at = slices[truth == self.index + 1]
-        counts = np.bincount(at)
-        means, used = np.bincount(at, own) / counts.clip(1), np.count_nonzero(counts)
+        own, at = outputs[truth == self.index + 1], slices[truth == self.index + 1]
+        absent, counts = outputs[truth == 0] + float((template * correction).sum()), np.bincount(at)
+        used, shares = np.count_nonzero(counts), 1 / counts.clip(1)
         if not 1 < used <= len(own) / 3:
             return
-        between = counts @ (means - own.mean()) ** 2 / (used - 1)
-        within = np.square(own - means[at]).sum() / (len(own) - used) + 1e-300
+        levels = np.bincount(at, own) * shares
+        within = np.square(own - levels[at]).sum() / (len(own) - used) + 1e-300
+        means, others = levels - absent.mean(), np.bincount(slices[truth == 0])
+        if len(others) == len(counts) and others.all():  # a phantom may change along the files
+            means = levels - np.bincount(slices[truth == 0], absent) / others
+            shares += 1 / others
+        weights = (counts > 0) / shares
+        between = weights @ (means - np.average(means, weights=weights)) ** 2 / (used - 1)
         differs = fdtrc(used - 1, len(own) - used, between / within) < 1e-4
-        if differs and means[counts > 0].min() < means.max() / 2:
+        means *= np.sign(means[strongest := np.abs(means * (counts > 0)).argmax()])
+        if differs and means[counts > 0].min() < means[strongest] / 2:
+            layout = "CYX" if used <= FEW_CHANNELS else "ZYX"
             raise InputError(
                 "the signal keeps to the same few slices of every file, about slice "
-                f"{means.argmax() + 1}, so each file is a volume and its slices are not cases. "
-                "Volumes are not supported: save that slice of each"
+                f"{strongest + 1}, so each file is one case of "
+                f"{[len(counts), *self.dataset.size]}, and its slices are not cases. Name its axes "
+                f"with `layout=`: most likely `layout=` {layout}"
             )
 
     def _outputs(self, template: Tensor) -> np.ndarray:
@@ -263,12 +280,13 @@ class _Location:
 
 def _calibrations(difference: MeanDifference, mean: Tensor) -> Kinds:
     """The ways in which these two scans may differ."""
-    found, noise = shadings(mean.shape), difference.noise
-    both = noise.coefficients(torch.stack([mean - mean.mean(), difference.raw])) ** 2
+    found, noise = shadings(mean.shape, axes := len(difference.spacing)), difference.noise
+    structure = mean - mean.mean(tuple(range(-axes, 0)), keepdim=True)
+    both = noise.coefficients(torch.stack([structure, difference.raw])) ** 2
     plain, whitened = (x[0] / x[1] for x in (both.sum(1), (both / noise.power.flatten()).sum(1)))
     # Whitening can make much of a sharp edge's small shift.
     if whitened > STRUCTURE or (plain > STRUCTURE and whitened > 1):
-        found |= changes_of(mean)
+        found |= changes_of(mean, axes)
     if len(noise.directions):
         found["drift"] = noise.images(noise.directions[:6] * noise.power.flatten().sqrt())
     return found
@@ -281,13 +299,15 @@ def _energy(difference: MeanDifference, image: Tensor) -> float:
 def _unequal_noise(dataset: Dataset, samples: list[Sample], difference: MeanDifference) -> bool:
     """Whether the noise far from every location tells the classes apart."""
     distances = torch.stack(
-        [offsets(dataset.size, at).norm(dim=0) for at in dataset.locations]
+        [offsets(dataset.size, at, dataset.spacing).norm(dim=0) for at in dataset.locations]
     ).amin(0)
     far, noise, energies = distances >= distances.median(), difference.noise, []
     for sample in samples[:2]:
         deviations = sample.some_deviations(0.5).double()
         whitened = noise.images(noise.whiten(noise.coefficients(deviations)))
-        energies.append(whitened[:, far].square().mean(1) * len(whitened) / (len(whitened) - 1))
+        energies.append(
+            whitened[..., far].flatten(1).square().mean(1) * len(whitened) / (len(whitened) - 1)
+        )
     gap = (energies[1].mean() - energies[0].mean()) ** 2
     variance = sum(x.var() for x in energies) / 2
     error = dataset.design_effect * sum(x.var() / len(x) for x in energies)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from data_gen.errors import InputError
-from data_gen.pictures import MAX_TILES, grey
+from data_gen.pictures import MAX_TILES
 from data_gen.samples import Images, Sample
 from data_gen.split import Relations, group_kfold
 from data_gen.streams import Stream
@@ -121,16 +121,18 @@ class Dataset(Task):
     def class_sample(self, label: int, split: Split | None, count: int, seed: int) -> Sample:
         everything = torch.from_numpy(self._learnable()[self.truth[self.pool] == label])
         rows = self._splits[split][label] if split else everything
-        return Sample(self.images, rows[:: -(-len(rows) // count)], self.device, self.design_effect)
+        rows = rows[:: -(-len(rows) // count)]
+        return Sample(self.images, rows, self.device, self.design_effect, self.has_channels)
 
     def pictures(self, seed: int = 0) -> dict[str, Tensor]:
         classes = range(min(MAX_TILES, self.location_count) + 1)
         rows = [torch.from_numpy(self.truth == j).nonzero()[:MAX_AVERAGED, 0] for j in classes]
         means = torch.stack([self.images[own].mean(0) for own in rows])
-        samples = self.images[torch.cat([own[: 3 if len(rows) == 2 else 1] for own in rows])]
+        shown = torch.cat([own[: 3 if len(rows) == 2 else 1] for own in rows])
+        samples = self.shown(self.images[shown], self.truth[shown.numpy()], signed=False)
         return {
-            "sample images, first without a signal": grey(samples, signed=False),
-            "mean difference": grey(means[1:] - means[0]),
+            "sample images, first without a signal": samples,
+            "mean difference": self.shown(means[1:] - means[0]),
         }
 
     def to(self, device: torch.device) -> "Dataset":

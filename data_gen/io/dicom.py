@@ -4,6 +4,7 @@ import functools
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -16,6 +17,7 @@ from data_gen.io.lazy_array import Index, LazyArray, reading
 from data_gen.io.series import ALL, Series, choose_series, handle
 
 SAME_PLACE = 1e-3  # mm
+UNEVEN = 0.1  # of the step between slices
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -81,6 +83,44 @@ def open_dicom(
     if left_out.total():
         notes.append(f"Left out: {_listed(left_out)}.")
     return {file.path: _lazy(file, own) for file, own in files.items()}, notes
+
+
+def open_dicom_volumes(source: str, paths: list[Path], name: str | None) -> dict[Path, LazyArray]:
+    """Each series of each folder as one volume, and so each file that holds several frames."""
+    volumes = {}
+    for folder, found in _grouped(_frames(paths)[0], lambda x: x.file.path.parent).items():
+        series = _grouped(found, lambda frame: frame.kind)
+        whole_files = all(len(frame.file.frames) > 1 for frame in found)
+        kinds = series if whole_files and not name else _chosen(str(folder), name, series)
+        chosen = [x for kind in kinds for x in _distinct(series[kind], pooled=False)]
+        for own in _grouped(chosen, attrgetter("file" if whole_files else "kind")).values():
+            alone = not whole_files and len(kinds) == 1
+            volumes[folder if alone else own[0].file.path] = _volume(_ordered(own)[0])
+    if not volumes:
+        raise InputError(f"{source} holds no DICOM image: give each case's folder, as in FOLDER/*")
+    return volumes
+
+
+def _volume(frames: list[Frame]) -> LazyArray:
+    geometry, first = agreed((f.file.path, f.geometry) for f in frames), frames[0].file
+    if len(frames) > 1 and all(frame.position for frame in frames):
+        steps = np.diff([frame.position for frame in frames], axis=0)
+        step = float(np.linalg.norm(mean := steps.mean(0)))
+        if step < SAME_PLACE or np.linalg.norm(steps - mean, axis=1).max() > UNEVEN * step:
+            raise InputError(
+                f"the slices of the volume with {first.path} are not evenly spaced: some are "
+                "missing, or repeat a position"
+            )
+        geometry = geometry._replace(
+            spacing={**geometry.spacing, -3: step} if geometry.spacing else {},
+            directions={**geometry.directions, -3: list(mean / step)},
+        )
+
+    def read(index: Index) -> np.ndarray:
+        files = _grouped(frames[index[0]], lambda frame: frame.file).items()
+        return np.concatenate([_lazy(*each).read((slice(None), *index[1:])) for each in files])
+
+    return LazyArray((len(frames), *first.size), read, geometry=geometry, real=True)
 
 
 def _frames(paths: list[Path]) -> tuple[list[Frame], Counter[str]]:
@@ -182,7 +222,7 @@ def _lazy(file: DicomFile, frames: list[Frame]) -> LazyArray:
         return np.stack([image[index[1:]] for image in file.read(numbers[index[0]])])
 
     geometry = agreed((f"{file.path}, frame {f.number + 1}", f.geometry) for f in frames)
-    return LazyArray((len(frames), *file.size), read, geometry=geometry)
+    return LazyArray((len(frames), *file.size), read, geometry=geometry, real=True)
 
 
 def _title(kind: Kind, traits: Iterable[str] | None = None) -> str:

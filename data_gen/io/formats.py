@@ -156,7 +156,7 @@ def _png(path: Path, name: str | None) -> LazyArray:
 
         return grey(imagecodecs.png_decode(path.read_bytes()), path)[index]
 
-    return LazyArray(shape, read)
+    return LazyArray(shape, read, real=True)
 
 
 def _metaimage(path: Path, name: str | None) -> LazyArray:
@@ -183,7 +183,7 @@ def _metaimage(path: Path, name: str | None) -> LazyArray:
         values = SimpleITK.GetArrayFromImage(reader.Execute())
         return grey(values, path) if reader.GetNumberOfComponents() > 1 else values
 
-    return LazyArray(shape, read, geometry=geometry)
+    return LazyArray(shape, read, geometry=geometry, x_first=True)
 
 
 def _nifti(path: Path, name: str | None) -> LazyArray:
@@ -206,7 +206,8 @@ def _nifti(path: Path, name: str | None) -> LazyArray:
             return grey(np.stack([values[each] for each in channels], -1), path)
         return values
 
-    return LazyArray(image.shape[::-1], read, max(0, image.ndim - 3), geometry=geometry)
+    axis = max(0, image.ndim - 3)
+    return LazyArray(image.shape[::-1], read, axis, geometry=geometry, x_first=True)
 
 
 def _geometry(spacing: Sequence[float], matrix: np.ndarray | None) -> Geometry:

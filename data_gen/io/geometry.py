@@ -19,20 +19,15 @@ class Geometry(NamedTuple):
     directions: Mapping[int, Sequence[float]] = {}  # unit vectors, in DICOM's coordinates (LPS)
     inverted: bool | None = None  # whether high values are dark
 
-    def along(self, axes: Sequence[int | None], ndim: int) -> "Geometry":
-        """That of the array once these axes count its images, rows and columns."""
+    def along(self, axes: Sequence[int | None], ndim: int, volume: bool) -> "Geometry":
+        """That of the array once these axes count its images or slices, rows and columns."""
         new = {old - ndim: at for at, old in enumerate(axes, -3) if old is not None}
-        spacing = {new[a]: mm for a, mm in self.spacing.items() if new.get(a) in (-2, -1)}
+        spacing = {new[a]: mm for a, mm in self.spacing.items() if new.get(a, -4) >= -2 - volume}
         directions = {new[a]: way for a, way in self.directions.items() if a in new}
         return Geometry(spacing, directions, self.inverted)
 
     def pixel(self) -> str:
         return " × ".join(f"{mm:.4g}" for _, mm in sorted(self.spacing.items())) + " mm"
-
-    def pixel_mm(self) -> float | None:
-        """The side of a square pixel."""
-        sides = [self.spacing.get(axis, 0) for axis in (-2, -1)]
-        return sides[0] if sides[0] and math.isclose(*sides, rel_tol=SPACING_WITHIN) else None
 
     def way(self, axis: int) -> str:
         direction = self.directions[axis]

@@ -3,15 +3,17 @@
 import hashlib
 import math
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen.axes import along_axes
+from data_gen.axes import along_axes, projected
 from data_gen.errors import InputError
-from data_gen.io.stack import WHOLE, Stack, Window
+from data_gen.io.layout import Window
+from data_gen.io.stack import Stack
 from data_gen.kernels.fingerprints import fingerprints
 from data_gen.spectrum import cosine_basis
 
@@ -26,24 +28,25 @@ class ImageSet:
     """The stacks' images in turn, cut to a window and less `level`.
 
     `sketches` holds a few pixels of each and their neighbours, [N, 2, pixels], and `cosines` its
-    lowest frequencies.
+    lowest frequencies in the plane, summed over any slices and channels.
     """
 
     def __init__(
-        self, stacks: Sequence[Stack], window: Window = (WHOLE, WHOLE), levelled: bool = False
+        self, stacks: Sequence[Stack], window: Window = (), levelled: bool = False
     ) -> None:
         for stack in stacks[1:]:
             stacks[0].require_size(stack.size, stack.parts[0].path)
         self.stacks, self._window = stacks, window
         self._starts = np.cumsum([0, *map(len, stacks)])
         first = stacks[0].read(0, 1, window).astype(np.float64)
-        self.size, self.level = (first.shape[1], first.shape[2]), 0.0
+        self.size, self.level = first.shape[1:], 0.0
+        self.space = self.size[-len(stacks[0].space) :]
         if levelled and np.isfinite(first).all() and abs(first.mean()) > HIGH_LEVEL * first.std():
             self.level = float(np.float32(first.mean()))
         pixels = math.prod(self.size)
         self._at_once = max(1, PIXELS_AT_ONCE // math.prod(stacks[0].size))
         self._kept: np.ndarray | None = None
-        self._projected = torch.empty(0), torch.empty(0)
+        self._projected = deque[tuple[Tensor, Tensor]](maxlen=4)
         self._amounts, self._patterns = torch.zeros(len(self), 0), torch.zeros(0, pixels)
         mapped = all(len(stack.parts) == 1 and stack.parts[0].lazy.mapped for stack in stacks)
         keep = not mapped and len(self) * pixels <= PIXELS_KEPT
@@ -53,7 +56,8 @@ class ImageSet:
         self._spots = spots = np.sort(spots) + np.array([[0], [1]])
         self.checksums = np.empty(len(self), np.uint64)
         self.sketches = np.empty((len(self), *spots.shape), np.float32)
-        self.cosines = np.empty((len(self), *(min(n, COSINES) for n in self.size)), np.float32)
+        lowest = (min(n, COSINES) for n in self.size[-2:])
+        self.cosines = np.empty((len(self), *lowest), np.float32)
         for rows, chunk in self.chunks():
             images = chunk.numpy()
             self.checksums[rows], finite = fingerprints(images)
@@ -79,7 +83,8 @@ class ImageSet:
         return images
 
     def cosines_of(self, images: Tensor) -> Tensor:
-        return along_axes(images, [cosine_basis(n, images)[:COSINES] for n in self.size])
+        planes = images.flatten(1, -3).sum(1) if images.ndim > 3 else images
+        return along_axes(planes, [cosine_basis(n, images)[:COSINES] for n in self.size[-2:]])
 
     def subtract(self, amounts: Tensor, patterns: Tensor) -> None:
         """From now on, each image is less its own amounts [N, D] of some patterns [D, *size]."""
@@ -95,17 +100,29 @@ class ImageSet:
         breaks = (np.diff(ordered) > WIDEST_GAP) | (np.diff(ordered // self._at_once) > 0)
         for run in np.split(order, breaks.nonzero()[0] + 1) if len(wanted) else ():
             start = wanted[run[0]]
-            images[run] = self._read(start, wanted[run[-1]] + 1)[wanted[run] - start]
+            read = self._read(start, wanted[run[-1]] + 1)
+            picks = wanted[run] - start
+            images[run] = read if np.array_equal(picks, range(len(read))) else read[picks]
         return torch.from_numpy(images)
 
     def project(self, templates: Tensor) -> Tensor:
-        """Every image's inner product with flat templates. The last result is kept, since each
+        """Every image's inner product with flat templates. The last results are kept, since each
         class and fold asks for the same."""
         templates = templates.float().cpu()
-        if not templates.equal(self._projected[0]):
-            outputs = [chunk.flatten(1) @ templates.T for _, chunk in self.chunks()]
-            self._projected = templates, torch.cat(outputs)
-        return self._projected[1] - self._amounts @ (self._patterns @ templates.T)
+        outputs = next((found for own, found in self._projected if own.equal(templates)), None)
+        if outputs is None:
+            outputs = torch.cat([projected(chunk, templates) for _, chunk in self.chunks()])
+            self._projected.append((templates, outputs))
+        return outputs - self._amounts @ projected(self._patterns, templates)
+
+    def total(self, rows: Tensor) -> Tensor:
+        """The float64 sum of some images, of which none is copied."""
+        weights = torch.bincount(rows, minlength=len(self)).float()
+        total = -(weights @ self._amounts).double() @ self._patterns.double()
+        for part, chunk in self.chunks(weights):
+            for own, images in zip(weights[part].split(256), chunk.split(256), strict=True):
+                total += own @ images.flatten(1)  # few at a time, to round little
+        return total.view(self.size)
 
     def blank(self) -> np.ndarray:
         """A mask of the images with one value throughout, where the others show noise."""
@@ -113,7 +130,7 @@ class ImageSet:
         rows = (np.ptp(self.sketches, axis=(1, 2)) == 0).nonzero()[0]
         mask = np.zeros(len(self), bool)
         if all(np.median(each) > 0.2 for each in np.split(detail, self._starts[1:-1])):
-            mask[rows] = [not self[row[None]].diff(dim=1).any() for row in map(np.asarray, rows)]
+            mask[rows] = [not self[row[None]].diff(dim=-2).any() for row in map(np.asarray, rows)]
         return mask
 
     def keep_in_memory(self) -> None:
@@ -121,11 +138,14 @@ class ImageSet:
         if self._kept is None and len(self) * math.prod(self.size) <= PIXELS_KEPT:
             self._kept = self._as_read(np.arange(len(self))).numpy()
 
-    def chunks(self) -> Iterator[tuple[slice, Tensor]]:
-        """All images as read, in order. These may be views of a file, so must not be changed."""
+    def chunks(self, wanted: Tensor | None = None) -> Iterator[tuple[slice, Tensor]]:
+        """All images as read, in order, or the chunks with any that are `wanted`. These may be
+        views of a file, so must not be changed."""
         for begin, end in zip(self._starts[:-1], self._starts[1:], strict=True):
             for start in range(begin, end, self._at_once):
                 rows = slice(start, min(start + self._at_once, end))
+                if wanted is not None and not wanted[rows].any():
+                    continue
                 images = self._read(start, rows.stop) if self._kept is None else self._kept[rows]
                 with warnings.catch_warnings(action="ignore"):  # that it is read-only
                     chunk = torch.from_numpy(images)
@@ -161,10 +181,14 @@ class Selection:
 
     def __getitem__(self, rows: Tensor) -> Tensor:
         images = self._images[self._rows[rows]]
-        return (
-            images.sub_(self.corrections[self._labels[rows]]) if self.corrections.any() else images
-        )
+        corrected = self.corrections.count_nonzero()
+        return images.sub_(self.corrections[self._labels[rows]]) if corrected else images
+
+    def total(self, rows: Tensor) -> Tensor:
+        counts = torch.bincount(self._labels[rows], minlength=len(self.corrections)).double()
+        corrections = torch.tensordot(counts, self.corrections.double(), 1)
+        return self._images.total(self._rows[rows]) - corrections
 
     def project(self, templates: Tensor) -> Tensor:
-        corrections = self.corrections.flatten(1) @ templates.float().cpu().T
+        corrections = projected(self.corrections, templates.float().cpu())
         return self._images.project(templates)[self._rows] - corrections[self._labels]

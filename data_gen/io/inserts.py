@@ -74,11 +74,11 @@ class Pooled:
 
     @functools.cached_property
     def _edges(self) -> np.ndarray:
-        return edges_of(torch.from_numpy(smoothed(self.phantom, 1.5))).numpy()
+        return edges_of(torch.from_numpy(smoothed(self.phantom, 1.5)), 2).numpy()
 
     @functools.cached_property
     def _calibrations(self) -> np.ndarray:
-        patterns = [*torch.cat([*shadings(self.phantom.shape).values()]).numpy()]
+        patterns = [*torch.cat([*shadings(self.phantom.shape, 2).values()]).numpy()]
         if self._edges.mean() > 0.01:  # two scans of a phantom may differ in gain
             smooth = smoothed(self.phantom, 1.5)
             patterns.append((smooth - smooth.mean()) / smooth.std())

@@ -11,7 +11,6 @@ import numpy as np
 
 from data_gen.errors import InputError, require
 from data_gen.io import inserts
-from data_gen.io.geometry import agreed
 from data_gen.io.inserts import Insert, Pooled
 from data_gen.io.reading import ImageSettings, default_folds, window_of
 from data_gen.io.stack import Stack
@@ -53,6 +52,10 @@ class Regions:
             shared | {"roi": self._in_pixels("roi", each)} for each in (roi if several else [roi])
         ]
 
+    @property
+    def has_picture(self) -> bool:
+        return bool(self.settings[0]["roi"]) and len(self._stacks[0][0].size) == 2
+
     def picture(self) -> bytes:
         """The classes' mean difference, smoothed, with each region outlined and numbered: a PNG."""
         return self._picture
@@ -79,8 +82,10 @@ class Regions:
 
     def _found(self) -> list[dict[str, Any]]:
         first, size = self._scans[0], self._stacks[0][0].size
+        if len(size) > 2:
+            raise InputError("`roi=` auto is for two axes and one channel: give the region's place")
         if first.signal is not None:
-            signal = Stack(first.signal, first.axis, "signal")
+            signal = Stack(first.signal, first.axes, "signal")
             self._stacks[0][0].require_alike(signal)
             found = inserts.inserts_in_signal(signal.read(0, 1)[0])
             if len(signal) > 1 or not 0 < len(found) <= inserts.MAX_INSERTS:
@@ -143,31 +148,30 @@ class Regions:
     def _in_pixels(self, key: str, numbers: Any) -> Any:
         if not (isinstance(numbers, list | tuple) and any(isinstance(x, str) for x in numbers)):
             return numbers
-        values = [self._pixels(key, x) for x in numbers]
-        return [*values[:2], *map(round, values[2:])]
+        count = len(numbers) - (key == "roi")  # of its coordinates
+        centre = [self._pixels(key, x, axis) for axis, x in enumerate(numbers[:count], -count)]
+        return [*centre, *(round(self._pixels(key, x)) for x in numbers[count:])]
 
-    def _pixels(self, key: str, length: Any, text: bool = False) -> Any:
+    def _pixels(self, key: str, length: Any, axis: int = -1, text: bool = False) -> Any:
         if not isinstance(length, str):
             return length
         found = LENGTH.fullmatch(length)
         valid = found and re.fullmatch(r"\d+\.?\d*|\.\d+", found[1]) and (found[2] or text)
         require(valid, key, "in pixels, or in mm as in 4mm", length)
         assert found
-        return round(float(found[1]) / (self._pixel_mm if found[2] else 1), 4)
+        if found[2] and axis not in self._pixel_mm:
+            raise InputError(
+                "a length is in mm, but the files do not give their spacing: give `pixel_mm=`, or "
+                "the length in pixels"
+            )
+        return round(float(found[1]) / (self._pixel_mm[axis] if found[2] else 1), 4)
 
     @functools.cached_property
-    def _pixel_mm(self) -> float:
-        stacks = (stack for scan in self._scans for stack in scan.stacks())
-        given = self._scans[0].pixel_mm
-        if pixel_mm := given or agreed((x.source, x.geometry) for x in stacks).pixel_mm():
-            return pixel_mm
-        raise InputError(
-            "a length is in mm, but the files do not give one spacing for rows and columns: give "
-            "`pixel_mm=`, or the length in pixels"
-        )
+    def _pixel_mm(self) -> Mapping[int, float]:
+        return self._scans[0].spacing_mm([x for scan in self._scans for x in scan.stacks()])
 
 
-def _side(insert: Insert, others: Sequence[Insert], size: tuple[int, int]) -> int:
+def _side(insert: Insert, others: Sequence[Insert], size: tuple[int, ...]) -> int:
     """Room for the channels and for some background, as far as the neighbours and edges allow."""
     rooms = [min(x + 0.5, n - 0.5 - x) - 0.5 for x, n in zip(insert[:2], size, strict=True)]
     for other in (each for each in others if each is not insert):

@@ -3,16 +3,17 @@
 import functools
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from data_gen.axes import Size
 from data_gen.errors import InputError
 from data_gen.io.grouping import GROUPINGS
 from data_gen.io.image_set import ImageSet
+from data_gen.io.layout import Layout
 from data_gen.io.stack import Stack
 from data_gen.settings import Settings, Whole
 
@@ -47,27 +48,43 @@ Source = Annotated[Any, AfterValidator(_path_or_array)]
 Groups = Annotated[Any, AfterValidator(_groups)]
 
 
-class FileSource(Settings):
-    path: Annotated[str, BeforeValidator(_path)]
+class FileAxes(Settings):
+    """What the axes of some files mean."""
+
     axis: Whole | None = None
+    layout: Layout | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.layout and self.axis is not None:
+            raise ValueError("give `layout=` or `axis=`, and not both")
+        return self
+
+    @property
+    def axes(self) -> int | str | None:
+        return self.layout or self.axis
+
+
+class FileSource(FileAxes):
+    path: Annotated[str, BeforeValidator(_path)]
     digest: str | None = None  # set by training, so that other images cannot pass for these
 
     def open(self, size: Size | None = None) -> ImageSet:
         """The images, which must have this size if one is given."""
-        stack = Stack(self.path, self.axis)
+        stack = Stack(self.path, self.axes)
         if size and stack.size != size:
             raise InputError(
                 f"{self.path} has images of size {list(stack.size)}, but `size` is {list(size)}"
             )
         changed = tuple(part.path.stat().st_mtime_ns for part in stack.parts)
-        images = _read(self.path, self.axis, changed)
+        images = _read(self.path, self.axes, changed)
         if self.digest not in (None, images.digest):
             raise InputError(f"{self.path} no longer holds the images that the run was trained on")
         return images
 
 
 @functools.lru_cache(maxsize=4)
-def _read(path: str, axis: int | None, _changed: tuple[int, ...]) -> ImageSet:
-    images = ImageSet([Stack(path, axis)])
+def _read(path: str, axes: int | str | None, _changed: tuple[int, ...]) -> ImageSet:
+    images = ImageSet([Stack(path, axes)])
     images.keep_in_memory()
     return images

@@ -4,71 +4,44 @@ import glob
 import hashlib
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
+from data_gen.axes import Size
 from data_gen.errors import InputError
 from data_gen.io.formats import FORMATS, NAMELESS, Opener, opener_of
 from data_gen.io.geometry import agreed
-from data_gen.io.lazy_array import Index, LazyArray, grey, reading
+from data_gen.io.layout import Part, Window
+from data_gen.io.lazy_array import LazyArray, reading
 
-Window = tuple[slice, slice]
-WHOLE = slice(None)
 DATA_SUFFIXES = (".raw", ".zraw")  # of files that a MetaImage header names
-
-
-class Part(NamedTuple):
-    """One file of a stack."""
-
-    path: Path
-    lazy: LazyArray
-    axes: tuple[int | None, int, int]  # those that count images, rows and columns
-
-    @property
-    def length(self) -> int:
-        return 1 if self.axes[0] is None else self.lazy.shape[self.axes[0]]
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.lazy.shape[self.axes[1]], self.lazy.shape[self.axes[2]]
-
-    def read(self, images: slice, window: Window) -> np.ndarray:
-        parts = dict(zip(self.axes, (images, *window), strict=True))
-        with reading(self.path):
-            values = self.lazy.read(tuple(parts.get(a, WHOLE) for a in range(len(self.lazy.shape))))
-        if values.dtype.kind not in "biuf":
-            raise InputError(f"{self.path} holds {values.dtype} values, not real numbers")
-        used = [axis for axis in self.axes if axis is not None]
-        values = np.moveaxis(values, used, range(-len(used), 0))
-        return values.reshape(-1, *values.shape[-2:])
 
 
 class Stack:
     """Images from files or an array. `notes` say what was read and left out, and name no path."""
 
-    def __init__(self, source: str | np.ndarray, axis: int | None = None, name: str = "") -> None:
+    def __init__(
+        self, source: str | np.ndarray, axes: int | str | None = None, name: str = ""
+    ) -> None:
         """SOURCE:NAME picks an array or a series where there are several. DICOM files go by their
         headers, and others in the natural order of their names, so that 2 comes before 10.
-        Messages call an array by `name`."""
+        `axes` is a layout, or the axis that counts the images. Messages call an array by `name`."""
         self.in_memory = not isinstance(source, str)
         self.notes: list[str] = []
         if isinstance(source, str):
             self.source, (place, files, self.array) = source, find_files(source)
-            arrays, self.notes = _open(place, files, self.array)
+            arrays, self.notes = _open(place, files, self.array, axes)
         else:
             self.source = name
             arrays = {Path(name): LazyArray(source.shape, source.__getitem__, mapped=True)}
-        self.parts = [_part(path, lazy, axis) for path, lazy in arrays.items()]
-        self.size, self._starts = (
-            self.parts[0].size,
-            np.cumsum([0, *(p.length for p in self.parts)]),
-        )
+        parts = [Part.of(path, lazy, axes, len(arrays)) for path, lazy in arrays.items()]
+        is_complex = parts[0].holds_complex()
+        self.parts = [part._replace(complex=is_complex) for part in parts]
+        self.size, self.space = self.parts[0].size, self.parts[0].space
+        self._starts = np.cumsum([0, *(part.length for part in parts)])
         for part in self.parts:
             self.require_size(part.size, part.path)
-        self.geometry = agreed(
-            (p.path, p.lazy.geometry.along(p.axes, len(p.lazy.shape))) for p in self.parts
-        )
+        self.geometry = agreed((part.path, part.geometry) for part in parts)
         self.notes += self.geometry.notes()
 
     def __len__(self) -> int:
@@ -81,11 +54,16 @@ class Stack:
             return [hashlib.sha256(b"".join(ends)).hexdigest()]
         return [(self.array, p.path.resolve(), p.path.stat().st_mtime_ns) for p in self.parts]
 
-    def require_size(self, size: tuple[int, int], other: object) -> None:
+    def require_size(self, size: Size, other: object) -> None:
         if size != self.size:
+            own, first = ("×".join(map(str, each)) for each in (size, self.size))
+            advice = (
+                ". Volumes need one size: crop them about the signal, or see that `layout=` has N "
+                "on the axis that counts the cases, as in NYX or YXZN"
+            )
             raise InputError(
-                f"{other} has images of {size[0]}×{size[1]} pixels, but {self.parts[0].path} has "
-                f"{self.size[0]}×{self.size[1]}"
+                f"{other} has images of {own} pixels, but {self.parts[0].path} has {first}"
+                + advice * (len(self.size) > 2)
             )
 
     def require_alike(self, other: "Stack") -> None:
@@ -93,7 +71,7 @@ class Stack:
         self.require_size(other.size, other.parts[0].path)
         agreed((stack.source, stack.geometry) for stack in (self, other))
 
-    def read(self, start: int, stop: int, window: Window = (WHOLE, WHOLE)) -> np.ndarray:
+    def read(self, start: int, stop: int, window: Window = ()) -> np.ndarray:
         """In the files' own type. It may be a read-only view of the file."""
         first, last = self.part_numbers(np.array([start, stop - 1]))
         pieces = [
@@ -159,7 +137,7 @@ def _natural_order(path: Path) -> tuple[list[int | str], Path]:
 
 
 def _open(
-    place: str, files: dict[Path, Opener | str | None], name: str | None
+    place: str, files: dict[Path, Opener | str | None], name: str | None, axes: int | str | None
 ) -> tuple[dict[Path, LazyArray], list[str]]:
     known = {path: opener for path, opener in files.items() if opener}
     examples = {opener: path for path, opener in reversed(known.items())}
@@ -176,9 +154,12 @@ def _open(
         raise InputError(f"{place} has no named arrays or series, so leave out :{name}")
     arrays, notes = dict[Path, LazyArray](), list[str]()
     if isinstance(opener, str):
-        from data_gen.io.dicom import open_dicom
+        from data_gen.io.dicom import open_dicom, open_dicom_volumes
 
-        arrays, notes = open_dicom(place, list(known), name)
+        if axes == "ZYX":
+            arrays = open_dicom_volumes(place, list(known), name)
+        else:
+            arrays, notes = open_dicom(place, list(known), name)
     else:
         for path in known:
             with reading(path):
@@ -186,41 +167,3 @@ def _open(
     if others := sum(p not in known and p.suffix.lower() not in DATA_SUFFIXES for p in files):
         notes.append(f"Left out: {others:,} × file in no known image format.")
     return arrays, notes
-
-
-def _part(path: Path, lazy: LazyArray, axis: int | None) -> Part:
-    """An array with a fourth axis of 3 or 4 is read if that holds grey as RGB or RGBA."""
-    long = [a for a, n in enumerate(lazy.shape) if n > 1]
-    short = [a for a in long if lazy.shape[a] in (3, 4)]
-    if len(long) == 4 and short:
-        at, stored = short[-1], lazy.read
-
-        def read(index: Index) -> np.ndarray:
-            return np.expand_dims(grey(np.moveaxis(stored(index), at, -1), path), at)
-
-        shape = (*lazy.shape[:at], 1, *lazy.shape[at + 1 :])
-        lazy = lazy._replace(shape=shape, read=read, mapped=False)
-    return Part(path, lazy, _axes(path, lazy, axis))
-
-
-def _axes(path: Path, lazy: LazyArray, axis: int | None) -> tuple[int | None, int, int]:
-    shape = lazy.shape
-    long, holds = [a for a, n in enumerate(shape) if n > 1], f"{path} holds an array {list(shape)}"
-    if 0 in shape or len(long) < 2:
-        raise InputError(f"{holds}, which has no two-dimensional image")
-    if len(long) == 2:
-        return None, long[0], long[1]
-    if len(long) > 3:
-        raise InputError(f"{holds}, and a stack of images has three axes")
-    if axis is None and shape[long[-1]] in (3, 4) and min(shape[a] for a in long[:2]) > 4:
-        raise InputError(
-            f"{holds}, which looks like colour: convert it to one value a pixel, or give `axis=`"
-        )
-    first, second, third = (shape[a] for a in long)
-    if axis is None and (lazy.axis not in long or first == second != third):
-        raise InputError(f"{holds}: say with `axis=` which axis counts the images, from 0")
-    counting = lazy.axis if axis is None else axis + len(shape) * (axis < 0)
-    if counting not in long:
-        raise InputError(f"{holds}, so `axis=` must be one of {', '.join(map(str, long))}")
-    rows, columns = (a for a in long if a != counting)
-    return counting, rows, columns

@@ -52,7 +52,7 @@ class Study:
         plain = {**images, "roi": None, "centre": None, "signal": None if disc else signal}
         given = validate(OwnImages, {"images": plain}).images
         self._paths = {key: x for key in SOURCES if isinstance(x := getattr(given, key), str)}
-        self._axis = given.axis
+        self._axes = given.axes
         scans = self._scans(Matcher(by_headers))
 
         def opened(scan: Condition) -> ImageSettings:
@@ -83,7 +83,7 @@ class Study:
     @property
     def picture(self) -> Callable[[], bytes] | None:
         """What draws the regions, if there are any."""
-        return self.regions.picture if self.regions and self.regions.settings[0]["roi"] else None
+        return self.regions.picture if self.regions and self.regions.has_picture else None
 
     def each(self, make: Callable[[Condition], T], conditions: list[Condition]) -> dict[str, T]:
         """Something for each of some conditions that can be used, by name."""
@@ -117,7 +117,7 @@ class Study:
             found = matcher.find(path)
             if key == "present" and scans[0][0].keys() != found[0].settings.keys():
                 for plain in (x for x in map(self._paths.get, CLASSES) if x and not is_pattern(x)):
-                    Stack(plain, self._axis)  # it refuses several series, with a list of them
+                    Stack(plain, self._axes)  # it refuses several series, with a list of them
                 raise InputError(
                     "`absent=` and `present=` must vary in the same settings, or one scan would "
                     "be set against another of a different noise"

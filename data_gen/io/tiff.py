@@ -31,7 +31,7 @@ def open_tiff(path: Path, name: str | None) -> LazyArray:
                 raise InputError(f"{path} holds images of different sizes or kinds")
             if len(series) > 1 and any(each.is_truncated for each in series):
                 raise InputError(f"{path} has one page for a whole series: name one, as in :1")
-            palette, geometry = _palette(first), _geometry(first, imagej)
+            palette, geometry = _palette(first), _geometry(series[0], imagej)
             page = _grey_shape(first)
             shape = series[0].shape if first.samplesperpixel == 1 else _grey_shape(series[0])
             offset = series[0].dataoffset if len(series) == first.samplesperpixel == 1 else None
@@ -95,8 +95,10 @@ def _palette(page: Any) -> np.ndarray | None:
     return high if not low.any() or (low == high).all() else page.colormap.T
 
 
-def _geometry(page: Any, imagej: dict[str, Any]) -> Geometry:
+def _geometry(series: Any, imagej: dict[str, Any]) -> Geometry:
     """Other programs' resolutions are for printing."""
-    unit = MILLIMETRES.get(imagej.get("unit", ""))
+    page, unit = series.keyframe, MILLIMETRES.get(imagej.get("unit", ""))
     spacing = {-1 - at: unit / each for at, each in enumerate(page.resolution)} if unit else {}
+    if unit and "spacing" in imagej and "Z" in (letters := series.axes.replace("S", "")):
+        spacing[letters.index("Z") - len(letters)] = unit * imagej["spacing"]
     return Geometry(spacing, inverted=page.photometric == tifffile.PHOTOMETRIC.MINISWHITE)
