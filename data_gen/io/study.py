@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -103,7 +104,7 @@ class Study:
     def _leave_out(self, name: str, error: InputError) -> None:
         """Note why. A report is sent on, so the note does not show where the files are kept."""
         folders = [Path(path.partition("{")[0] + "x").parent for path in self._paths.values()]
-        reason = str(error)
+        reason = re.sub(r"`(\w+)=`", lambda name: "--" + name[1].replace("_", "-"), str(error))
         for folder in sorted((x for x in folders if x.name), key=lambda x: -len(x.parts)):
             reason = reason.replace(f"{folder}{os.sep}", "")
         self.notes.append(f"{name} is left out: {reason.rstrip('.')}.")
