@@ -1,0 +1,1 @@
+"""Observers for free search. Each gives a map of scores as large as the image."""
