@@ -36,6 +36,7 @@ class ChannelGains(Settings):
             torch.tensordot(gains, signal.mean, 0),
             signal.factors and (gains[:, None], *signal.factors),
             signal.background and InChannels(signal.background, self.background, gains.device),
+            signal.variants and signal.variants.in_channels(gains),
         )
 
 

@@ -117,6 +117,7 @@ class MomentEstimator:
         self, task: Task, seed: int = 0, samples: int | None = None, exact: bool = True
     ) -> None:
         """`exact=False` samples the backgrounds even if their moments are known."""
+        task = task.centred()
         self.task, self._seed, self._count = task, seed, samples or default_samples(task)
         self._exact, self._signals = task.moments(), task.signals()
         self._source = "exact" if exact and self._exact else None

@@ -54,11 +54,15 @@ class RandomSettings(SignalModel):
                 raise ValueError(f"{key}: give {{uniform: [low, high]}} or {{normal: [mean, sd]}}")
             _put(fixed, path, numbers[0])
             a, b = map(in_pixels, numbers)
-            if {type(a), type(b)} - {int, float} or not math.inf > b > (a if name == "uniform" else 0):
+            if {type(a), type(b)} - {int, float} or not math.inf > b > (
+                a if name == "uniform" else 0
+            ):
                 raise ValueError(f"{key}: needs numbers, with low below high, or an sd above 0")
             laws.append((path, name, a, b))
         if str(fixed.get("kind")) not in ("gaussian", "disc", "elliptical", "files"):
-            raise ValueError("random numbers are for the kinds gaussian, disc, elliptical and files")
+            raise ValueError(
+                "random numbers are for the kinds gaussian, disc, elliptical and files"
+            )
         return cls(values=kinds(SignalModel)[fixed["kind"]].model_validate(fixed), laws=tuple(laws))
 
     @model_serializer
@@ -87,7 +91,9 @@ class RandomSettings(SignalModel):
             try:
                 signals = validate(type(self.values), values).place(grid, locations, background)
             except InputError as error:
-                raise InputError(f"signal: one of its random values is not valid: {error}") from None
+                raise InputError(
+                    f"signal: one of its random values is not valid: {error}"
+                ) from None
             images.append(torch.stack([signal.mean.float() for signal in signals]))
         named = dict(zip(self.names, table.to(grid.device), strict=True))
         return [Signal.of(Variants.of(x, named), grid.size) for x in torch.stack(images, 1)]
@@ -128,21 +134,10 @@ class StoredLesions(FileSource, SignalModel):
     ) -> list[Signal]:
         rows = self.rows("train")
         examples = self.patches(rows[:: -(-len(rows) // variant_count(grid, len(locations)))])
-        return _centred(examples.to(grid.device), self.source("train"), grid, locations)
+        return _centred(examples.to(grid.device), None, grid, locations)
 
     def patches(self, rows: np.ndarray) -> Tensor:
         return self.amplitude * self.open()[rows]
-
-    def source(self, split: Split) -> "LesionSource":
-        return LesionSource(self.patches(self.rows(split)))
-
-
-class LesionSource:
-    def __init__(self, patches: Tensor) -> None:
-        self.patches = patches
-
-    def __call__(self, count: int, stream: Stream) -> Tensor:
-        return self.patches[stream.host_indices(len(self.patches), count)].to(stream.device)
 
 
 def _centred(examples: Tensor, source: Any, grid: Grid, locations: Any) -> list[Signal]:
@@ -153,7 +148,9 @@ def _centred(examples: Tensor, source: Any, grid: Grid, locations: Any) -> list[
         )
     sides = examples.shape[1:]
     corners = (tuple(int(x) - n // 2 for x, n in zip(at, sides, strict=True)) for at in locations)
-    return [Signal.of(Variants(examples, corner, {}, source), grid.size) for corner in corners]
+    return [
+        Signal.of(Variants(examples, corner, {}, source, False), grid.size) for corner in corners
+    ]
 
 
 def _laws(value: Any, path: Path) -> Iterator[tuple[Path, Mapping[str, Any]]]:

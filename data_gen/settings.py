@@ -54,10 +54,11 @@ def _plain_number(value: Any) -> Any:
     return value
 
 
+LAWS = {"uniform", "normal"}  # the keys of a random number
 PIXEL_MM = contextvars.ContextVar[Any]("pixel_mm", default=None)  # of the task being read
 
 
-def _in_pixels(value: Any, axis: int = -1) -> Any:
+def in_pixels(value: Any, axis: int = -1) -> Any:
     written = isinstance(value, str) and re.fullmatch(r"(.*?)\s*(mm|cm)", value.strip(), re.I)
     if not written:
         return value
@@ -74,7 +75,7 @@ def along_each_axis(location: Any) -> Any:
     """A location in pixels, where each coordinate in mm has the spacing of its own axis."""
     if not isinstance(location, list | tuple):
         return location
-    return [_in_pixels(x, axis) for axis, x in enumerate(location, -len(location))]
+    return [in_pixels(x, axis) for axis, x in enumerate(location, -len(location))]
 
 
 def _keep_tensor(value: Any, check: Callable[[Any], float]) -> Any:
@@ -94,7 +95,7 @@ _PLAIN = BeforeValidator(_plain_number)
 Number = Annotated[float, Field(strict=True, ge=-LARGEST, le=LARGEST), _PLAIN]
 Positive = Annotated[float, Field(strict=True, ge=SMALLEST, le=LARGEST), _PLAIN]
 NonNegative = Annotated[float, Field(strict=True, ge=0, le=LARGEST), _PLAIN]
-IN_PIXELS = BeforeValidator(_in_pixels)  # from a number of them, or from text such as "4 mm"
+IN_PIXELS = BeforeValidator(in_pixels)  # from a number of them, or from text such as "4 mm"
 Length = Annotated[float, Field(strict=True, ge=1e-3, le=1e5), _PLAIN, IN_PIXELS]
 _SIDE = pydantic.TypeAdapter(Positive)
 # One number, or one for each axis. A union would report a mistake once for each of its members.
@@ -229,7 +230,9 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     merged = dict(base)
     for key, new in changes.items():
         old = merged.get(key)
-        both_sections = isinstance(old, Mapping) and isinstance(new, Mapping)
+        both_sections = (
+            isinstance(old, Mapping) and isinstance(new, Mapping) and not LAWS & new.keys()
+        )
         if both_sections and new.get("kind", merged[key].get("kind")) == merged[key].get("kind"):
             new = merge(merged[key], new)
         merged[key] = new

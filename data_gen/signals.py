@@ -2,21 +2,23 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from data_gen.axes import along_axes, offsets, outer, padded_to, written
+from data_gen.axes import Size, along_axes, offsets, outer, padded_to, written
 from data_gen.backgrounds.base import NEVER_SEEN_SDS, Background
 from data_gen.backgrounds.texture import TextureBackground
 from data_gen.covariance import Covariance, Separable, Sum
 from data_gen.errors import InputError
 from data_gen.grid import Grid
 from data_gen.io.source import FileSource
+from data_gen.samples import Sample
 from data_gen.settings import Length, Number, Settings
 from data_gen.streams import Stream
+from data_gen.variants import Variants
 
 Location = tuple[float, ...]
 MAX_GRAINS = 1000
@@ -31,6 +33,26 @@ class Signal:
     mean: Tensor
     factors: tuple[Tensor, ...] | None = None
     background: Background | None = None  # if this class has another one, with the same mean
+    variants: Variants | None = None  # in place of factors, the forms that it may take
+
+    @classmethod
+    def of(cls, variants: Variants, size: Size) -> "Signal":
+        mean = variants.images(size, variants.patches.double().mean(0, keepdim=True))[0]
+        return cls(mean, variants=variants)
+
+    @property
+    def is_known(self) -> bool:
+        return not (self.factors or self.background or self.variants)
+
+    def as_variants(self) -> Variants:
+        """As patches, which can be moved."""
+        if self.variants or not self.factors:
+            return self.variants or Variants.of(self.mean[None])
+        outline = Variants.of(self.variance().sqrt()[None])
+        box = [
+            slice(x, x + n) for x, n in zip(outline.corner, outline.patches.shape[1:], strict=True)
+        ]
+        return replace(outline, source=lambda *draw: self.fluctuations(*draw)[:, *box])
 
     def fluctuations(self, count: int, stream: Stream) -> Tensor:
         """Draws of a random signal, less the mean."""
@@ -39,9 +61,15 @@ class Signal:
         return along_axes(white, [factor.float() for factor in self.factors])
 
     def covariance(self) -> Covariance:
+        if self.variants:
+            count = len(self.variants.patches)
+            return (1 - 1 / count) * Sample(self.variants.images(self.mean.shape))
         return Separable(*(factor @ factor.T for factor in self.factors)) if self.factors else Sum()
 
     def variance(self) -> Tensor:
+        if self.variants:
+            variances = self.variants.patches.double().var(0, correction=0, keepdim=True)
+            return self.variants.images(self.mean.shape, variances)[0]
         if not self.factors:
             return torch.zeros_like(self.mean)
         return outer(factor.square().sum(1) for factor in self.factors)
@@ -51,6 +79,8 @@ class Signal:
         return torch.ones_like(self.mean) if self.background else self.mean**2 + self.variance()
 
     def lowest(self) -> float:
+        if self.variants:
+            return min(0.0, self.variants.patches.min().item())
         return (self.mean - NEVER_SEEN_SDS * self.variance().sqrt()).min().item()
 
 

@@ -2,16 +2,14 @@
 
 import copy
 import dataclasses
-import functools
 import json
 from collections.abc import Callable
-from typing import Any, final
+from typing import Any, cast, final
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from data_gen.axes import per_image
 from data_gen.backgrounds import Background
 from data_gen.backgrounds.function import UserBackground
 from data_gen.channels import InChannels
@@ -24,15 +22,20 @@ from data_gen.imaging.mri import Mri
 from data_gen.imaging.noise import NoiseStage
 from data_gen.imaging.stage import Feed
 from data_gen.io.source import FileSource
+from data_gen.placement import Placement
 from data_gen.plugins import UserFunction
+from data_gen.random_signals import StoredLesions
 from data_gen.settings import Settings
 from data_gen.signals import Signal
 from data_gen.simulation_checks import check_counts, check_range, check_seeds, keeps_locations
 from data_gen.streams import Stream
 from data_gen.task import Cases, CaseSet, Identity, Split, Task, block_size
 from data_gen.task_settings import SECTIONS, TaskSettings
+from data_gen.variants import Variants
 
 MIN_NORMAL_COUNT, MAX_COUNT_SPREAD = 100, 0.1  # for Poisson noise to pass as Gaussian and fixed
+BINS, SEARCHED_BINS = 32, 8  # of a value to estimate; half as many with several locations
+LASTING = {"signals", "moments", "noise"}  # what a changed copy of a task keeps
 
 
 @final
@@ -54,7 +57,7 @@ class SimulatedTask(Task):
 
     def __init__(self, settings: TaskSettings, device: torch.device | str = "cpu") -> None:
         self.settings, self.device = settings, torch.device(device)
-        self.location_count = len(settings.locations)
+        self.location_count = len(settings.places)
         self.grid = Grid(settings.shape, Blur(settings.imaging), self.device, settings.spacing)
         self.noise = settings.noise.on(self.grid.size, self.grid.spacing)
         ours = type(settings.background).__module__.startswith("data_gen.")
@@ -64,12 +67,24 @@ class SimulatedTask(Task):
         if settings.channels:
             self.background = InChannels(self._object, settings.channels.background, self.device)
         self._kept: dict[str, Any] = {}
+        self._own_signals: list[Signal] | None = None
+        self._places = np.array(settings.places, float)
+        self._split: Split = "train"
         self._probes = min(16, 2 * block_size(self.grid.size, torch.device("cpu")))
         with torch.no_grad():
             self._build_chain()
             if not ours or self._functions():
                 check_seeds(self, self._probes)
             self._survey()
+        self.search, self.lesions, self.estimate = (
+            settings.search,
+            settings.lesions,
+            settings.estimate,
+        )
+        if self.search and self.back_projected().locations is None:
+            raise InputError(
+                "locations: a free search needs images that keep the object's size and places"
+            )
 
     def _build_chain(self) -> None:
         """Each stage is made from a few of the images that it will be given, which finds any fault
@@ -102,18 +117,23 @@ class SimulatedTask(Task):
 
     def _survey(self) -> None:
         """Find what the chain keeps of the objects' moments and of the signals' places."""
-        stages, noise = self.chain.stages, self.noise
+        stages = self.chain.stages
         self.is_direct = len(stages) == 1  # whether the images are just the objects with noise
         known = all(stage.linear or isinstance(stage, NoiseStage) for stage in stages)
         self.is_linear = known and bool(self._through(self.grid.constant(0)[None]))
-        linear_after = all(stage.linear for stage in self.chain.processing)
-        self.gaussian = self.background.gaussian and noise.gaussian and linear_after
-        self.gaussian = self.gaussian and (self.is_linear or bool(self.moments()))
+        self.gaussian = self._is_gaussian()
         on_grid = self.size == self.grid.size and not stages[-1].complex
         if on_grid and not self.is_direct:
-            on_grid = keeps_locations(self, self._probes)
-        self.locations = np.array(self.settings.locations) if on_grid else None
+            on_grid = keeps_locations(self.centred(), self._probes)
+        self.locations = self._places if on_grid else None
         self.spacing = self.grid.spacing if on_grid else (1.0,) * len(self.size)
+
+    def _is_gaussian(self) -> bool:
+        """In a search, of the signal at the centre."""
+        linear = all(stage.linear for stage in self.chain.processing)
+        fixed = not any(signal.variants for signal in self.placed_signals)
+        parts = self.background.gaussian and self.noise.gaussian and linear and fixed
+        return parts and (self.is_linear or bool(self.moments()))
 
     @property
     def placed_signals(self) -> list[Signal]:
@@ -121,10 +141,10 @@ class SimulatedTask(Task):
 
         def place() -> list[Signal]:
             settings = self.settings
-            signals = settings.signal.place(self.grid.space, settings.locations, self._object)
+            signals = settings.signal.place(self.grid.space, settings.places, self._object)
             return [*map(settings.channels.of_signal, signals)] if settings.channels else signals
 
-        return self._keep("signals", place)
+        return self._own_signals or self._keep("signals", place)
 
     @property
     def background_moments(self) -> tuple[Tensor, Covariance] | None:
@@ -132,7 +152,12 @@ class SimulatedTask(Task):
 
     @property
     def static_shapes(self) -> bool:  # type: ignore[override]
-        return self.background.static_shapes and all(stage.static_shapes for stage in self.chain)
+        listed = all(x.variants.complete for x in self.placed_signals if x.variants)
+        return (
+            listed
+            and self.background.static_shapes
+            and all(stage.static_shapes for stage in self.chain)
+        )
 
     @property
     def block(self) -> int:
@@ -148,21 +173,12 @@ class SimulatedTask(Task):
         Objects and noise have separate streams, so systems with one object model see the same ones.
         """
         backgrounds = self.background.sample(self.grid, len(labels), stream.child("background"))
-        shifts, several = self._keep("shifts", lambda: self._shifts().float()), labels.ndim > 1
-        images = (
-            torch.tensordot(labels, shifts[1:], 1) if several else shifts.index_select(0, labels)
+        placement, picks = (
+            self._keep("placement", self._placement),
+            self._picks(len(labels), stream),
         )
-        for label, signal in enumerate(self.placed_signals, 1):
-            if signal.background or signal.factors:
-                chosen = labels[:, label - 1] > 0 if several else labels == label
-            if signal.background:
-                own = functools.partial(signal.background.sample, self.grid)
-                backgrounds.masked_fill_(per_image(chosen, images), 0)
-                _add_draws(backgrounds, chosen, own, stream.child("background", label))
-            if signal.factors:
-                _add_draws(images, chosen, signal.fluctuations, stream.child("signal", label))
-        images = self.chain(images.add_(backgrounds), stream)
-        return Cases(images, labels, {}, backgrounds)
+        images, truth = placement.draw(labels, backgrounds, stream, picks)
+        return Cases(self.chain(images.add_(backgrounds), stream), labels, truth, backgrounds)
 
     def with_imaged_backgrounds(self, cases: Cases) -> Cases:
         """A step that is far from linear was not made for images without noise, so after one the
@@ -174,12 +190,17 @@ class SimulatedTask(Task):
 
     def for_split(self, split: Split) -> "SimulatedTask":
         own = self.background.for_split(split)
-        return self if own is self.background else self.with_background(own)
+        if own is self.background and not isinstance(self.settings.signal, StoredLesions):
+            return self
+        return self._keep(f"split {split}", lambda: self._changed(background=own, _split=split))
 
     def groups(self, count: int, seed: int = 0, split: Split = "test") -> np.ndarray | None:
-        background, drawn = self.background.for_split(split), []
-        for _, labels, stream in self._blocks(count, seed, split):
-            groups = background.groups_drawn(len(labels), stream.child("background"))
+        task, drawn = self.for_split(split), []
+        for first, labels, stream in self._blocks(count, seed, split):
+            groups = task.background.groups_drawn(len(labels), stream.child("background"))
+            if (picks := task._picks(len(labels), stream)) is not None:
+                alone = (labels.cpu().numpy() == 0) & (groups is None)
+                groups = np.where(alone, -1 - first - np.arange(len(picks)), picks)
             if groups is None:
                 return None
             drawn.append(groups)
@@ -188,9 +209,40 @@ class SimulatedTask(Task):
     def case_set(self, count: int, seed: int) -> CaseSet:
         """Systems with one object model are paired, whatever their chains."""
         cases = super().case_set(count, seed)
-        objects = self._described(include={"size", "background", "signal", "locations"})
-        layout = repr(objects), len(cases.labels), seed
+        objects = self._described(include={"size", "background", "signal", "locations", "lesions"})
+        if isinstance(signal := self.settings.signal, StoredLesions):
+            note = f"They share {len(signal.rows('test')):,} lesions, kept for the test."
+            cases = dataclasses.replace(cases, notes=(note,))
+        layout = _told_apart(objects), len(cases.labels), seed
         return dataclasses.replace(cases, layout=layout, origin=None)
+
+    def bins(self) -> Tensor | None:
+        if not (self.estimate and (name := self.settings.estimated)):
+            return None
+        values = cast(Variants, self.placed_signals[0].variants).values[name]
+        count = SEARCHED_BINS if self.search else BINS // min(2, self.location_count)
+        return values.sort().values.view(count, -1).cpu()
+
+    def hypotheses(self) -> "SimulatedTask":
+        if (bins := self.bins()) is None:
+            return self._changed(lesions=None) if self.lesions else self
+        name, variants = self.settings.estimated, (x.variants for x in self.placed_signals)
+        groups = [
+            group for each in variants if each and name for group in each.binned(name, len(bins))
+        ]
+        return self.with_signals([Signal.of(group, self.grid.size) for group in groups])
+
+    def centred(self) -> "SimulatedTask":
+        return self._changed(search=None, lesions=None) if self.search else self
+
+    def with_signals(self, signals: list[Signal]) -> "SimulatedTask":
+        """This task with a class for each signal. As many, in turn, belong to each location."""
+        places = self._places.repeat(len(signals) // len(self._places), 0)
+        changes = {"_own_signals": signals, "_places": places, "location_count": len(signals)}
+        task = self._changed(estimate=None, **changes)
+        task.locations = None if self.locations is None else places
+        task.gaussian = task._is_gaussian()
+        return task
 
     def moments(
         self, background: tuple[Tensor, Covariance] | None = None, exact: bool = True
@@ -253,11 +305,8 @@ class SimulatedTask(Task):
 
     def with_background(self, background: Background) -> "SimulatedTask":
         """This task on other backgrounds, such as a bank."""
-        task = copy.copy(self)
-        task.background = background
-        task._kept = {
-            key: self._kept[key] for key in self._kept.keys() - {"moments", "back-projected"}
-        }
+        task = self._changed(background=background)
+        task._kept.pop("moments", None)
         return task
 
     def to(self, device: torch.device) -> "SimulatedTask":
@@ -268,7 +317,7 @@ class SimulatedTask(Task):
 
     def identity(self) -> Identity:
         values = self._described()
-        signals = values.pop("signal"), values.pop("locations")
+        signals = [values.pop(key) for key in ("signal", "locations", "lesions", "estimate")]
         return Identity(_told_apart(values), repr(signals))
 
     def task_file(self) -> dict[str, Any]:
@@ -286,11 +335,34 @@ class SimulatedTask(Task):
         stage = tangent and BackProjection(self.chain, self.noise, tangent, mean)
         if not stage or stage.size != self.size:
             return None
-        task = copy.copy(self)
-        task.chain, task.size = Chain([*self.chain, stage]), self.grid.size
-        task._kept = {key: value for key, value in self._kept.items() if key != "noise"}
+        task = self._changed(chain=Chain([*self.chain, stage]), size=self.grid.size)
+        task._kept.pop("noise", None)
         task._survey()
         return None if task.locations is None else task
+
+    def _changed(self, **attributes: Any) -> "SimulatedTask":
+        task = copy.copy(self)
+        vars(task).update(attributes)
+        task._kept = {key: self._kept[key] for key in self._kept.keys() & LASTING}
+        return task
+
+    def _placement(self) -> Placement:
+        signal, stock = self.settings.signal, None
+        if isinstance(signal, StoredLesions) and not self._own_signals:
+            variants = Variants(signal.patches(signal.rows(self._split)).to(self.device), ())
+            gains = self.settings.channels and torch.tensor(self.settings.channels.signal)
+            stock = (variants if gains is None else variants.in_channels(gains)).patches
+        return Placement(self.grid, self.placed_signals, self.search, self.lesions, stock)
+
+    def _picks(self, count: int, stream: Stream) -> np.ndarray | None:
+        """Each case's stored lesion. In the test, related backgrounds get the same one, so that
+        the cases fall into independent groups."""
+        if (stock := self._keep("placement", self._placement).stock) is None:
+            return None
+        groups = self.background.groups_drawn(count, stream.child("background"))
+        if groups is None or self._split != "test":
+            return stream.child("lesion").host_indices(len(stock), count)
+        return groups % len(stock)
 
     def _with(self, settings: TaskSettings, device: torch.device | None = None) -> "SimulatedTask":
         task = SimulatedTask(settings, device or self.device)
@@ -359,13 +431,3 @@ def _fixed(value: Any) -> Any:
     if isinstance(value, Settings):
         return value.model_copy(update={key: _fixed(each) for key, each in value})
     return tuple(map(_fixed, value)) if isinstance(value, tuple) else value.item()
-
-
-def _add_draws(
-    images: Tensor, chosen: Tensor, draw: Callable[[int, Stream], Tensor], stream: Stream
-) -> None:
-    """Add a draw to each chosen image. A graph cannot count them, so it draws for all."""
-    if stream.recorded:
-        images.addcmul_(draw(len(images), stream), per_image(chosen.float(), images))
-    elif len(rows := chosen.nonzero()[:, 0]):
-        images.index_add_(0, rows, draw(len(rows), stream))

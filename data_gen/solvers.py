@@ -32,10 +32,6 @@ class SeparablePlusWhite(Solvable):
         factors = [torch.linalg.eigh(factor) for factor in separable.factors]
         self._bases = [factor.eigenvectors.T for factor in factors]
         self._values = weight * outer(factor.eigenvalues for factor in factors).clamp(min=0)
-        # Eigenvalues rise, and those of a compact signal are mostly nothing beside the noise.
-        felt = self._values > 1e-9 * variance
-        unfelt = (~felt.movedim(axis, 0).flatten(1)[:, -1] for axis in range(felt.ndim))
-        self._felt = tuple(slice(int(each.sum()), None) for each in unfelt)
         self._values += variance
         self._variance = variance
 
@@ -45,12 +41,20 @@ class SeparablePlusWhite(Solvable):
     def power(self, images: Tensor, exponent: float) -> Tensor:
         return separable_filter(images, self._values**exponent, *self._bases)
 
+    def low_rank(self, least: float = 1e-4) -> tuple[list[Tensor], Tensor, Tensor]:
+        """K⁻¹ as (I − Bᵀ·discounts·B)/variance: B along each axis, the discounts and the variance.
+        Eigenvalues rise, and the vectors whose discounts are all below the least are left out."""
+        discounts = 1 - self._variance / self._values
+        along = (discounts.movedim(axis, 0).flatten(1)[:, -1] for axis in range(discounts.ndim))
+        kept = [slice(int((each[:-1] <= least).sum()), None) for each in along]
+        bases = [basis[own] for basis, own in zip(self._bases, kept, strict=True)]
+        return bases, discounts[*kept], self._variance
+
     def inverse_form(self, images: Tensor) -> Tensor:
-        discounts = 1 / self._variance - 1 / self._values[self._felt]
-        bases = [basis[felt] for basis, felt in zip(self._bases, self._felt, strict=True)]
+        bases, discounts, _ = self.low_rank(1e-9)
         squares = along_axes(images, bases).square_().flatten(1)
         energies = torch.linalg.vector_norm(images.flatten(1), dim=1) ** 2
-        return energies / self._variance - squares @ discounts.flatten()
+        return (energies - squares @ discounts.flatten()) / self._variance
 
 
 def solvable(covariance: Covariance) -> Solvable | None:

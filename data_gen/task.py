@@ -18,6 +18,7 @@ from data_gen.errors import InputError, require
 from data_gen.pictures import MAX_TILES, grey
 from data_gen.samples import Sample
 from data_gen.streams import Stream
+from data_gen.unknowns import Estimation, Lesions, SearchRegion
 
 Split = Literal["train", "validation", "test"]
 
@@ -66,6 +67,12 @@ class CaseSet:
     rows: np.ndarray | None = None  # in a dataset
     notes: tuple[str, ...] = ()
 
+    @property
+    def positions(self) -> np.ndarray | None:
+        """In a search of a dataset, `locations` has a row for each case: NaN without a signal."""
+        searched = self.locations is not None and np.isnan(self.locations).any()
+        return self.locations if searched else None
+
 
 class Identity(NamedTuple):
     """A task's settings, as text."""
@@ -105,6 +112,9 @@ class Task(ABC):
     locations: Any = None
     device = torch.device("cpu")
     training: Mapping[str, Any] = {}  # the sections of its task file that say how to train
+    search: SearchRegion | None = None  # if its one kind of signal may be anywhere
+    lesions: Lesions | None = None
+    estimate: Estimation | None = None
     finite = False  # whether it is a fixed set of images
     gaussian = False  # whether the means and covariances say all there is to say
     static_shapes = False  # whether drawing never waits for the device to learn a shape or a value
@@ -202,6 +212,20 @@ class Task(ABC):
     def back_projected(self) -> "Task":
         """The task for an observer that looks for a shape at a place: this one, unless its images
         are a scanner's raw data."""
+        return self
+
+    def bins(self) -> Tensor | None:
+        """If a value of the signal is to be estimated, all that it may be, in equally likely groups
+        from low to high: [bins, values]."""
+        return None
+
+    def hypotheses(self) -> "Task":
+        """The task on which observers learn: with one lesion at most, and with a class for each
+        location and bin."""
+        return self
+
+    def centred(self) -> "Task":
+        """If it is a search, the task with the signal at the image's centre."""
         return self
 
     def signals(self) -> Tensor | None:

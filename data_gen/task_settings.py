@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import BeforeValidator, field_serializer, field_validator, model_validator
 
 from data_gen.axes import Size, Spacing, axis_names, extents, written
 from data_gen.backgrounds import Background
@@ -14,14 +14,18 @@ from data_gen.channels import ChannelGains
 from data_gen.imaging import Imaging
 from data_gen.imaging.noise import Noise
 from data_gen.imaging.steps import Acquisition, ProcessingStep
+from data_gen.random_signals import RandomSettings
 from data_gen.settings import PIXEL_MM, Count, Number, PixelSize, Settings, along_each_axis, section
 from data_gen.signals import SignalModel
+from data_gen.unknowns import POSITION, Estimation, Lesions, Search, SearchRegion
 
 SECTIONS = {
     "background": Background, "signal": SignalModel, "acquisition": Acquisition, "noise": Noise,
 }  # fmt: skip
 MAX_SIGNAL_PIXELS = 2**27  # one float64 image a location then takes a gibibyte
 MAX_LOCATIONS, LONGEST_SIDE = 4096, 8192
+SYNONYMS = {"width": "size", "diameter": "size", "degrees": "angle"}
+Listed = tuple[Annotated[tuple[Number, ...], BeforeValidator(along_each_axis)], ...]
 
 
 class TaskSettings(Settings):
@@ -35,6 +39,8 @@ class TaskSettings(Settings):
         background, signal, acquisition, noise: Each a `kind` with its settings, an instance, or a
             function.
         locations: The [row, column] or [slice, row, column] of each place where the signal may be.
+            Or the `margin` and `tolerance` of a free search.
+        lesions, estimate: The law of the number of signals, and what is to be estimated.
         processing: The steps that follow the noise, in order, each given in the same ways.
         stage: Where to stop: at "data", or after the step of that name. By default, at the end.
 
@@ -49,7 +55,9 @@ class TaskSettings(Settings):
     imaging: Imaging = Imaging()
     background: Annotated[Background, *section(Background)] = NoBackground()
     signal: Annotated[SignalModel, *section(SignalModel)]
-    locations: tuple[Annotated[tuple[Number, ...], BeforeValidator(along_each_axis)], ...]
+    locations: Listed
+    lesions: Lesions | None = None
+    estimate: Estimation | None = None
     acquisition: Annotated[Acquisition, *section(Acquisition)] | None = None
     noise: Annotated[Noise, *section(Noise)]
     processing: tuple[Annotated[ProcessingStep, *section(ProcessingStep)], ...] = ()
@@ -74,10 +82,45 @@ class TaskSettings(Settings):
             raise ValueError("must be [rows, columns] or [slices, rows, columns]")
         return size
 
-    @field_validator("locations", mode="before")
+    @field_validator("signal", mode="before")
     @classmethod
-    def _array_is_a_list(cls, locations: Any) -> Any:
-        return locations.tolist() if hasattr(locations, "tolist") else locations
+    def _numbers_may_be_random(cls, signal: Any) -> Any:
+        return RandomSettings.found_in(signal) or signal
+
+    @field_validator("locations", mode="wrap")
+    @classmethod
+    def _listed_or_searched(cls, locations: Any, validate: Any) -> Any:
+        if isinstance(locations, Mapping | Search):
+            return Search.model_validate(locations)
+        return validate(locations.tolist() if hasattr(locations, "tolist") else locations)
+
+    @field_serializer("locations")
+    def _as_written(self, locations: Any) -> Any:
+        return locations.model_dump() if isinstance(locations, Search) else locations
+
+    @property
+    def search(self) -> SearchRegion | None:
+        given: Any = self.locations
+        return given.region(self.size, self.spacing) if isinstance(given, Search) else None
+
+    @property
+    def places(self) -> Listed:
+        """Where signals are made. A search moves its signal from the centre."""
+        return (self.search.centre,) if self.search else self.locations
+
+    @property
+    def estimated(self) -> str | None:
+        """The name of the signal's random number that is to be estimated."""
+        if not self.estimate or self.estimate.parameter == POSITION:
+            return None
+        names, asked = getattr(self.signal, "names", []), self.estimate.parameter
+        found = [x for x in names if asked in (x, SYNONYMS.get(x.rpartition(".")[2]))]
+        if len(found) != 1:
+            raise ValueError(
+                f"estimate.parameter: must be position, or one of the signal's random numbers "
+                f"({', '.join(names) or 'it has none'})"
+            )
+        return found[0]
 
     @property
     def spacing(self) -> Spacing:
@@ -107,9 +150,9 @@ class TaskSettings(Settings):
 
     @model_validator(mode="after")
     def _check_geometry(self) -> "TaskSettings":
-        if math.prod(self.shape) * len(self.locations) > MAX_SIGNAL_PIXELS:
+        if math.prod(self.shape) * len(self.places) > MAX_SIGNAL_PIXELS:
             raise ValueError(f"size: pixels times locations may not exceed {MAX_SIGNAL_PIXELS:,}")
-        if max(self.size) > LONGEST_SIDE or len(self.locations) > MAX_LOCATIONS:
+        if max(self.size) > LONGEST_SIDE or len(self.places) > MAX_LOCATIONS:
             raise ValueError(f"size may not exceed {LONGEST_SIDE}, nor locations {MAX_LOCATIONS}")
         if self.stage not in (None, *self.stage_names()):
             raise ValueError(f"stage: must be one of {', '.join(self.stage_names())}")
@@ -121,9 +164,9 @@ class TaskSettings(Settings):
             raise ValueError(
                 f"acquisition.kind: {scanner} is for one channel, two axes and square pixels"
             )
-        if not self.locations:
+        if not self.places:
             raise ValueError(f"locations: give at least one {axes}")
-        for number, at in enumerate(self.locations, 1):
+        for number, at in enumerate(self.places, 1):
             if len(at) != len(self.size):
                 raise ValueError(f"locations: number {number}, {written(at)}, must be {axes}")
             if not all(-0.5 <= x < n - 0.5 for x, n in zip(at, self.size, strict=True)):
@@ -131,8 +174,22 @@ class TaskSettings(Settings):
                     f"locations: number {number}, {written(at)}, is outside the image, "
                     f"which has {extents(self.size)}"
                 )
-            if at in self.locations[: number - 1]:
+            if at in self.places[: number - 1]:
                 raise ValueError(f"locations: {written(at)} is listed twice")
+        return self
+
+    @model_validator(mode="after")
+    def _check_unknowns(self) -> "TaskSettings":
+        if not self.search and (self.lesions or (self.estimate and not self.estimated)):
+            key = "lesions" if self.lesions else "estimate.parameter"
+            raise ValueError(
+                f"{key}: needs a free search, `locations: {{margin: …, tolerance: …}}`"
+            )
+        if self.lesions and self.estimate:
+            raise ValueError("estimate: is for a task with one lesion at most")
+        if self.search and (self.channels or getattr(self.signal, "kind", "") == "texture"):
+            raise ValueError("locations: a free search is for one channel, and no texture signal")
+        self.estimated  # noqa: B018  (which refuses a name that the signal lacks)
         return self
 
 

@@ -10,7 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from data_gen.axes import Size, Spacing, offsets
+from data_gen.axes import Size, Spacing, offsets, per_image
 from data_gen.errors import InputError
 from data_gen.settings import IN_PIXELS, NonNegative, Number, Positive, Settings
 from data_gen.streams import Stream
@@ -35,12 +35,13 @@ class Search(Settings):
                 f"locations.margin: {self.margin:g} leaves no room in the size {list(size)}"
             )
         ends = tuple((margin, n - margin) for margin, n in zip(margins, size, strict=True))
-        return SearchRegion(ends, self.tolerance, spacing)
+        return SearchRegion(size, ends, self.tolerance, spacing)
 
 
 class SearchRegion(NamedTuple):
     """Where a signal may be. Distances are in widths of a pixel."""
 
+    size: Size  # of the object
     ends: Ends
     tolerance: float
     spacing: Spacing
@@ -48,6 +49,10 @@ class SearchRegion(NamedTuple):
     @property
     def box(self) -> tuple[slice, ...]:
         return tuple(slice(*each) for each in self.ends)
+
+    @property
+    def centre(self) -> tuple[int, ...]:
+        return tuple(n // 2 for n in self.size)
 
     @property
     def count(self) -> int:
@@ -87,15 +92,21 @@ class Estimation(Settings):
         return (-0.5 * (errors / self.width) ** 2).exp()
 
 
-def add_patches(images: Tensor, patches: Tensor, corners: Tensor) -> None:
-    """Add each patch to its image, from a corner [N, axes]. What lies outside is lost."""
-    index, axes = torch.zeros((), dtype=torch.long, device=images.device), images.ndim - 1
+def add_patches(
+    images: Tensor, patches: Tensor, corners: Tensor, rows: Tensor | None = None
+) -> None:
+    """Add a patch to each image, or to some rows, from its corner. What lies outside is lost."""
+    rows, axes = (
+        torch.arange(len(images), device=images.device) if rows is None else rows,
+        corners.shape[1],
+    )
+    index = per_image(rows, images)
     for axis, (length, side) in enumerate(zip(images.shape[1:], patches.shape[1:], strict=True)):
         at = corners[:, axis, None] + torch.arange(side, device=images.device)
-        at = at.view(len(images), *(side if n == axis else 1 for n in range(axes)))
+        at = at.view(len(rows), *(side if n == axis else 1 for n in range(axes)))
         patches = patches * ((at >= 0) & (at < length))
         index = index * length + at.clamp(0, length - 1)
-    images.view(len(images), -1).scatter_add_(1, index.flatten(1), patches.flatten(1))
+    images.view(-1).scatter_add_(0, index.flatten(), patches.flatten())
 
 
 def support(energy: Tensor, share: float) -> Sequence[slice]:
@@ -103,6 +114,8 @@ def support(energy: Tensor, share: float) -> Sequence[slice]:
     box = []
     for axis in range(energy.ndim):
         along = energy.movedim(axis, 0).reshape(energy.shape[axis], -1).sum(1).double()
-        before, after = (int((x.cumsum(0) <= share * along.sum()).sum()) for x in (along, along.flip(0)))
+        before, after = (
+            int((x.cumsum(0) <= share * along.sum()).sum()) for x in (along, along.flip(0))
+        )
         box.append(slice(before, len(along) - after) if along.any() else slice(0, 1))
     return box

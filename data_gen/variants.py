@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
-from data_gen.axes import Size
+from data_gen.axes import Size, per_image
 from data_gen.streams import Stream
 from data_gen.unknowns import add_patches, support
 
@@ -18,13 +18,14 @@ CLUSTERING_STEPS = 10
 class Variants:
     """Patches [K, *shape] whose first pixel lies at `corner`, and each one's settings by name.
 
-    With a `source`, that draws the signals, and the patches are only examples from its training set.
+    Unless they are `complete`, the patches are examples, and signals come from a `source` or files.
     """
 
     patches: Tensor
     corner: tuple[int, ...]
     values: Mapping[str, Tensor] = dataclasses.field(default_factory=dict)
     source: Callable[[int, Stream], Tensor] | None = None
+    complete: bool = True
 
     @classmethod
     def of(cls, images: Tensor, values: Mapping[str, Tensor] = {}) -> "Variants":
@@ -37,9 +38,21 @@ class Variants:
         rows = stream.indices(len(self.patches), count)
         return self.patches[rows], {name: each[rows] for name, each in self.values.items()}
 
-    def corners(self, count: int) -> Tensor:
+    def corners(self, count: int, origin: tuple[int, ...] | None = None) -> Tensor:
+        """[count, axes], from the image's first pixel or from another."""
+        each = zip(self.corner, origin or [0] * len(self.corner), strict=True)
         device = self.patches.device
-        return torch.stack([torch.full((count,), x, device=device) for x in self.corner], 1)
+        return torch.stack([torch.full((count,), a - b, device=device) for a, b in each], 1)
+
+    def in_channels(self, gains: Tensor) -> "Variants":
+        def spread(patches: Tensor) -> Tensor:
+            return patches[:, None] * per_image(gains.to(patches), patches)
+
+        source = self.source
+        return dataclasses.replace(
+            self, patches=spread(self.patches), corner=(0, *self.corner),
+            source=source and (lambda count, stream: spread(source(count, stream))),
+        )  # fmt: skip
 
     def images(self, size: Size, patches: Tensor | None = None) -> Tensor:
         """The patches, or others of their shape, in their place on empty images."""

@@ -14,12 +14,16 @@ class LesionPatches:
     """A patch about each image's lesion. An image without one is cut where another has its own.
     Beyond its edges an image is mirrored."""
 
-    def __init__(self, images: Images, size: Size, positions: np.ndarray, donors: np.ndarray) -> None:
+    def __init__(
+        self, images: Images, size: Size, positions: np.ndarray, donors: np.ndarray
+    ) -> None:
         """`donors` are the images whose positions may be lent."""
         self._images, self._size = images, size
         self.size = tuple(min(SIDE, n - 1 + n % 2) for n in size)
         lent = positions[np.resize(donors, len(positions))]
-        self._centres = torch.from_numpy(np.where(np.isnan(positions), lent, positions).round()).long()
+        self._centres = torch.from_numpy(
+            np.where(np.isnan(positions), lent, positions).round()
+        ).long()
 
     def __getitem__(self, rows: Tensor) -> Tensor:
         patches, axes = self._images[rows], len(self.size)
