@@ -94,7 +94,8 @@ class ClassStatistics:
     @functools.cached_property
     def templates(self) -> Tensor:
         """Those of `hotelling`, solved once."""
-        return conjugate_gradients(self._pooled, self.signals, self.spectrum.solve)
+        direct = solvable(self._pooled)
+        return conjugate_gradients(self._pooled, self.signals, (direct or self.spectrum).solve)
 
 
 class ChannelOutputs(NamedTuple):

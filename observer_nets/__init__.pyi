@@ -13,3 +13,4 @@ from .training.linear import LinearMethod as LinearMethod
 from .training.registry import register as register
 
 __version__: str
+from .observers.answers import answers as answers

@@ -11,8 +11,14 @@ from observer_nets.observers.paper_network import PaperNetwork
 from observer_nets.observers.residual_network import ResidualNetwork
 from observer_nets.observers.score import ScoreObserver
 from observer_nets.observers.torchvision_network import TorchvisionNetwork
+from observer_nets.observers.search.network import SearchNetwork
+from observer_nets.observers.search.scanning import ScanningObserver
+from observer_nets.observers.search.score import ScoreSearch
 
 __all__ = [
+    "ScanningObserver",
+    "ScoreSearch",
+    "SearchNetwork",
     "BandNetwork",
     "ChannelizedQuadraticObserver",
     "ClassStatistics",

@@ -64,7 +64,7 @@ def answers(task: Task, scores: Tensor, by_maximum: bool = False) -> dict[str, T
 
 def _by_bin(task: Task, scores: Tensor, bins: int) -> Tensor:
     """[N, bins, *places]."""
-    shape: Any = (bins, *task.size) if task.search else (task.location_count, bins)
+    shape: Any = (bins, *task.search.size) if task.search else (task.location_count, bins)
     if scores[0].numel() != math.prod(shape):
         wanted = ", ".join(map(str, shape[bins == 1 :] if task.search else [math.prod(shape)]))
         raise InputError(f"this task needs scores [N, {wanted}] (got {list(scores.shape)})")

@@ -48,6 +48,7 @@ class Observer(nn.Module):
     kinds: ClassVar[dict[str, type["Observer"]]] = {}
     kind: ClassVar[str]  # its name in a run's folder, which is part of the stored format
     mean: Tensor
+    is_linear = False  # whether its scores are linear in the image, so that it takes their maximum
     max_batch: int | None = None  # for an observer so slow that progress must show within a block
 
     def __init_subclass__(cls, kind: str | None = None) -> None:

@@ -21,6 +21,7 @@ class HotellingObserver(Observer, kind="hotelling"):
 
     templates: Tensor
     snr: Tensor
+    is_linear = True
 
     def __init__(self, size: Size, location_count: int) -> None:
         super().__init__(size, location_count)

@@ -34,6 +34,7 @@ class LinearObserver(Observer, kind="linear"):
     templates: Tensor
     offsets: Tensor
     noise_sds: Tensor
+    is_linear = True
 
     def __init__(self, size: Size, location_count: int) -> None:
         super().__init__(size, location_count)

@@ -78,6 +78,8 @@ class ScoreObserver(Network, kind="score"):
                 "noise must be those that it learned"
             )
         require_additive(task := task.back_projected())
+        if task.search:
+            raise InputError("score-io was trained for listed locations: train it for the search")
         aimed = copy.deepcopy(self)
         aimed.back_projection = None
         aimed.aim(ClassStatistics.of(task))
@@ -115,7 +117,7 @@ def known_signals(task: Task) -> bool:
     return (
         isinstance(task, SimulatedTask)
         and task.noise_covariance() is not None
-        and not any(signal.factors or signal.background for signal in task.placed_signals)
+        and all(signal.is_known for signal in task.placed_signals)
     )
 
 

@@ -11,12 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from data_gen import InputError, Task
-from data_gen.plugins import call_user
+from data_gen.plugins import call_user, checked_images
+from observer_nets.observers.answers import answers
 from observer_nets.observers.base import Observer
 from observer_nets.progress import Progress
 from observer_nets.storage.files import replacing
 
 SECONDS_BETWEEN_SAVES = 20
+KINDS = ("scores", "rating", "mark", "location", "estimate", "errors")
 Scorer = Callable[[Tensor], Any]  # an Observer, or any function from images to scores [N, J]
 
 
@@ -39,6 +41,10 @@ class Columns(dict[str, np.ndarray]):
             self[key][self.done : self.done + len(values)] = values
         self.done += len(values)
 
+    def of(self, name: str) -> dict[str, np.ndarray]:
+        """One observer's columns, by their kind."""
+        return {kind: self[f"{kind} {name}"] for kind in KINDS if f"{kind} {name}" in self}
+
     def save_after(self, seconds: float) -> None:
         if self._path and time.monotonic() - self._saved > seconds:
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -58,7 +64,8 @@ def score(
     checkpoint: Path | None = None,
 ) -> Columns:
     """The columns `scores NAME` [N, J] and, for an observer that samples, `errors NAME` [N]; and
-    `truth NAME` for whatever the task knows of each case besides its label."""
+    `truth NAME` for whatever the task knows of each case besides its label. With a search or an
+    estimate there are also the observer's `answers`."""
     columns, progress = Columns(count, checkpoint), progress or Progress()
     progress.begin("Test images", count - columns.done)
     at_once = min(getattr(each, "max_batch", None) or count for each in observers.values())
@@ -67,7 +74,8 @@ def score(
             cases = block.part(slice(start, start + at_once))
             values = {f"truth {name}": each for name, each in cases.truth.items()}
             for name, observer in observers.items():
-                values |= _scores(name, observer, cases.images, task.location_count)
+                said = _said(name, observer, cases.images, task)
+                values |= {f"{kind} {name}": each for kind, each in said.items()}
             columns.append({key: each.cpu().numpy() for key, each in values.items()})
             columns.save_after(SECONDS_BETWEEN_SAVES)
             progress.advance(len(cases.images))
@@ -75,7 +83,8 @@ def score(
     return columns
 
 
-def _scores(name: str, observer: Scorer, images: Tensor, locations: int) -> dict[str, Tensor]:
+def _said(name: str, observer: Scorer, images: Tensor, task: Task) -> dict[str, Tensor]:
+    locations, ours = task.location_count, isinstance(observer, Observer)
     if isinstance(observer, Observer) and not observer.training:
         scores, errors = observer.estimate(images)
     else:
@@ -83,17 +92,26 @@ def _scores(name: str, observer: Scorer, images: Tensor, locations: int) -> dict
         weights = observer.parameters() if isinstance(observer, nn.Module) else iter(())
         given = images.to(next(weights, images), copy=True)
         scores, errors = call_user(name, observer, [given]), None
+    if isinstance(scores, tuple) and task.estimate and not task.search and locations == 1:
+        rating, estimate = (checked_images(name, x[:, None], len(images), (1,)) for x in scores)
+        return {"scores": rating, "rating": rating[:, 0], "estimate": estimate[:, 0]}
     try:
         scores = torch.as_tensor(scores)
         scores = scores if scores.dtype == torch.float32 else scores.double()
     except (TypeError, ValueError, RuntimeError):
         raise InputError(f"{name} must return an array of scores, not {type(scores)}") from None
+    if scores.isnan().any():
+        raise InputError(f"{name} gave a score that is not a number")
+    if task.search or task.estimate:
+        # A dataset's tolerance is chosen after its marks are made.
+        by_maximum = not ours or getattr(observer, "is_linear", False) or task.finite
+        said = answers(task, scores, by_maximum)
+        highest = said["rating"].view(len(images), -1)[:, :1]
+        return said if ours or not task.search else said | {"scores": highest}
     if scores.shape != (len(images), locations) and (locations, *scores.shape) != (1, len(images)):
         raise InputError(
             f"{name} must give one score for each image and location, [{len(images)}, {locations}] "
             f"(got {list(scores.shape)}). From a classifier, take logits[:, 1:] - logits[:, :1]"
         )
-    if scores.isnan().any():
-        raise InputError(f"{name} gave a score that is not a number")
-    columns = {f"scores {name}": scores.view(len(images), locations)}
-    return columns if errors is None else columns | {f"errors {name}": errors}
+    said = {"scores": scores.view(len(images), locations)}
+    return said if errors is None else said | {"errors": errors}

@@ -45,13 +45,14 @@ class TemplatePath(nn.Module):
         self.weights = nn.Parameter(torch.zeros(units, POWERS))
 
     @torch.no_grad()
-    def adopt(self, hotelling: HotellingObserver, standardised: Tensor, sd: Tensor) -> None:
-        """Take the templates, for images less their mean and divided by sd, like those given."""
+    def adopt(self, hotelling: HotellingObserver, standardised: Tensor, sd: Tensor, trusted: bool = False) -> None:
+        """Take the templates, for images less their mean and divided by sd, like those given. Those
+        of known signals are `trusted` as they are."""
         templates = hotelling.templates.flatten(1) * sd
         power = hotelling.snr.square()
         # Where a signal adds much variance of its own, the Hotelling scores are far too sure.
         spread = (standardised.flatten(1) @ templates.T).double().var(0)
-        trust = ((power + power.square()) / spread).nan_to_num(1).clamp(max=1).float()
+        trust = ((power + power.square()) / spread).nan_to_num(1).clamp(float(trusted), 1).float()
         self.templates.copy_(templates * trust[:, None])
         self.offsets.copy_(-power * trust / 2)
         if self.wiener.ndim:

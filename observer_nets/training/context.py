@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from data_gen import Task
+from data_gen import InputError, Task
 from data_gen.io.dataset import Dataset
 from data_gen.moments import MomentEstimator
 from observer_nets.observers import HotellingObserver, Observer
@@ -33,12 +33,24 @@ class Context:
 
     @functools.cached_property
     def moments(self) -> MomentEstimator:
+        if self.task.search:
+            return self.centred.moments
         ho = self.settings.ho
         return MomentEstimator(self.task, self.seed, ho.samples, ho.statistics == "exact")
 
     @functools.cached_property
     def back_projected(self) -> "Context":
-        task = self.task.back_projected()
+        return self.of(self.task.back_projected())
+
+    @functools.cached_property
+    def hypotheses(self) -> "Context":
+        return self.of(self.task.hypotheses())
+
+    @functools.cached_property
+    def centred(self) -> "Context":
+        return self.of(self.task.centred())
+
+    def of(self, task: Task) -> "Context":
         return self if task is self.task else dataclasses.replace(self, task=task)
 
     @functools.cached_property
@@ -75,7 +87,8 @@ class Method:
     default = False
     min_images: int | None = None
     needs_training = True  # if not, a run on a simulated task makes it afresh and stores nothing
-    spatial = False  # whether it looks for shapes at places, so that raw data are back-projected
+    # Whether it looks for shapes at places, so that raw data are back-projected. None: in a search.
+    spatial: bool | None = None
     any_signal = False  # whether what it learns serves for another signal too
     sees_noise = False  # whether it could tell two classes apart by the strength of their noise
     distributed = False  # whether several processes can share the work
@@ -88,9 +101,17 @@ class Method:
     def check(self, task: Task, settings: TrainingSettings) -> None:
         """Raise an InputError now if fitting would fail later."""
 
+    def back_projects(self, task: Task) -> bool:
+        return bool(task.search) if self.spatial is None else self.spatial
+
+    def searching(self, context: Context) -> Observer:
+        """The same for a free search, where it gives a map. `context.centred` has the signal at
+        the image's centre."""
+        raise InputError(f"{self.title or 'this observer'} cannot do a free search")
+
     def suits(self, task: Task) -> bool:
         """Whether a task is of a kind that it can be fitted to at all."""
-        return True
+        return not task.search or type(self).searching is not Method.searching
 
     def lacks(self, dataset: Dataset, settings: TrainingSettings) -> str | None:
         """Why it is not fitted to a dataset by default, if it is not."""

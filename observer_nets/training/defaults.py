@@ -42,8 +42,8 @@ def prepare(
     ):
         raise InputError(f"presets: expected {', '.join(PRESETS)}, each with ho, jcqo or cnn")
     background = getattr(task, "background", None)
-    viewed = task.back_projected()  # as the CNN sees it
-    scale = Scale(math.prod(viewed.size), task.location_count + 1, device, background)
+    viewed = task.back_projected().hypotheses()  # as the CNN sees it
+    scale = Scale(math.prod(viewed.size), viewed.location_count + 1, device, background)
 
     def layered(values: Mapping[str, Any]) -> TrainingSettings:
         for layer in (in_file, PRESETS[preset](scale), own_presets.get(preset, {})):
@@ -52,7 +52,7 @@ def prepare(
 
     defaults = _defaults(scale)
     cnn, jcqo = defaults["cnn"], defaults["jcqo"]
-    chosen = layered(merge(defaults, {"cnn": {"band": narrow_band(viewed)}})).cnn
+    chosen = layered(merge(defaults, {"cnn": {"band": None if task.search else narrow_band(viewed)}})).cnn
     if chosen.family == "fast":
         cnn |= _fast_defaults(scale, cnn, chosen, known_signals(viewed))
         work = image_cost(scale.pixels, chosen.band)

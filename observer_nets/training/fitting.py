@@ -47,7 +47,8 @@ class Fitter:
                 return self._cross_validate(name, method, task)
 
     def _cross_validate(self, name: str, method: Method, dataset: Dataset) -> Observer:
-        scores = np.zeros((len(dataset.truth), dataset.location_count), np.float32)
+        width = 2 + len(dataset.search.size) if dataset.search else dataset.location_count
+        scores = np.zeros((len(dataset.truth), width), np.float32)
         for fold, context in self._folds:
             # The last fold's observer is needed too, and ranks must not skip what the others do.
             may_skip = fold is not self._folds[-1][0] and context.group.size == 1
@@ -56,12 +57,12 @@ class Fitter:
                 continue
             observer = _fit(name, method, context)
             if count := len(fold.tested):
-                scores[fold.tested] = score(fold, {name: observer}, count)[f"scores {name}"]
+                scores[fold.tested] = np.column_stack([*score(fold, {name: observer}, count).of(name).values()])
             if may_skip and method.needs_training:
                 own = torch.from_numpy(scores[fold.tested])
                 context.checkpointer.save(f"{name}-scores", {"scores": own})
         observer.mean += dataset.level
-        observer.record |= method.summarise(dataset, context.settings)
+        observer.record |= {} if dataset.search else method.summarise(dataset, context.settings)
         tested = dataset.part(dataset.fold < 0, dataset.fold < dataset.fold_count)
         tested.notes = self._notes
         assert dataset.marks is not None
@@ -90,9 +91,10 @@ class Fitter:
 
 
 def _fit(name: str, method: Method, context: Context) -> Observer:
-    own = context.back_projected if method.spatial else context
+    own = context.back_projected if method.back_projects(context.task) else context
+    fit = method.searching if context.task.search else method.fit
     with _reproducible(Stream(context.seed, "weights", name).integer(), context.task.device):
-        observer = method.fit(own)
+        observer = fit(own.hypotheses)
     if not isinstance(observer, Observer):
         raise InputError(f"the fit of {name} must return an Observer, not {type(observer)}")
     if own is not context:

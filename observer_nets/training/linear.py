@@ -17,6 +17,8 @@ from observer_nets.observers.channel_families import Centre
 from observer_nets.observers.linear import Channels, LinearObserver
 from observer_nets.training.context import Context, Method
 from observer_nets.training.exact_intervals import exact_statistics
+from observer_nets.training.search import scanned
+from observer_nets.observers import Observer
 from observer_nets.training.settings import TrainingSettings
 
 IMAGES_A_CHANNEL = 2  # in a training set, for a CHO to be fitted by default
@@ -101,13 +103,18 @@ class LinearMethod(Method):
             observer.record["widths"] = [each.channels.width for each in best.values()]
         return observer
 
+    def searching(self, context: Context) -> Observer:
+        if self.internal_noise(context.settings):
+            raise InputError("cho.internal_noise is not for a free search")
+        return scanned(self.fit(context.centred), context)
+
 
 def _stacked(images: Any) -> Tensor:
     return torch.stack([torch.as_tensor(image) for image in images])
 
 
 class Npw(LinearMethod):
-    title, min_images, spatial = "NPW", 0, False
+    title, min_images, spatial = "NPW", 0, None
 
     def channels(self, site: Site) -> Tensor:
         return site.signal[None]

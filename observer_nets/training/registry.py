@@ -18,16 +18,19 @@ from observer_nets.training.cnn.score import ScoreIo
 from observer_nets.training.context import Context, Method
 from observer_nets.training.linear import DogCho, GaborCho, LaguerreGaussCho, Npw, Npwe
 from observer_nets.training.logger import span
+from observer_nets.training.search import scanning_hotelling
 from observer_nets.training.settings import TrainingSettings
 
 NAME = r"^[a-z][a-z0-9-]*$"  # it names files
 
 
 class Ideal(Method):
-    title, needs_training = "Ideal", False
+    title, needs_training, spatial = "Ideal", False, False
 
     def fit(self, context: Context) -> Observer:
         return ideal_observer(context.task.to(torch.device("cpu")))
+
+    searching = fit
 
     def check(self, task: Task, settings: TrainingSettings) -> None:
         self.fit(Context(task, settings))
@@ -49,6 +52,11 @@ class Hotelling(Method):
         if context.moments.source == "exact":  # from samples, the claimed SNR can be far too high
             context.logger.note(f"ho: SNR {span(observer.snr)}")
             observer.record["snr"] = observer.snr.tolist()
+        return observer
+
+    def searching(self, context: Context) -> Observer:
+        observer = scanning_hotelling(context)
+        observer.record = context.moments.record
         return observer
 
 
@@ -110,7 +118,9 @@ def usable(
                 f"the classes differ in their noise far from the signal, which the {method.title} "
                 "would take for signal. Use a linear observer, or add `whole_image=` if it is one"
             )
-        viewed = task.back_projected() if method.spatial else task
+        viewed = (task.back_projected() if method.back_projects(task) else task).hypotheses()
+        if task.search and type(method).searching is Method.searching:
+            raise InputError(f"observer {name!r} cannot do a free search")
         if stage not in (None, "data") and len(kept) > 1 and not method.suits(viewed):
             del kept[name]
         else:
@@ -127,13 +137,13 @@ def choose(
     if names:
         chosen = [method_of(name) for name in ([names] if isinstance(names, str) else names)]
     elif isinstance(task, Dataset):
-        usual = {name: m for name, m in OBSERVERS.items() if m.min_images is not None}
+        usual = {name: m for name, m in OBSERVERS.items() if m.min_images is not None and m.suits(task)}
         lacking = {name: why for name, m in usual.items() if (why := m.lacks(task, settings))}
         chosen = [method for name, method in usual.items() if name not in lacking]
         if reasons := "; ".join(map(" ".join, lacking.items())):
             notes.append(f"Left out unless named among the observers: {reasons}.")
     else:
-        chosen = [method for method in OBSERVERS.values() if method.default]
+        chosen = [method for method in OBSERVERS.values() if method.default and method.suits(task)]
     order = sorted(OBSERVERS, key=lambda name: not (task.finite or OBSERVERS[name].needs_training))
     methods = {name: OBSERVERS[name] for name in order if OBSERVERS[name] in chosen}
     return usable(methods, task, settings), notes

@@ -6,6 +6,7 @@ from observer_nets.observers.base import Observer
 from observer_nets.observers.ideal.gaussian import GaussianIdealObserver
 from observer_nets.observers.ideal.known_background import KnownBackgroundIdealObserver
 from observer_nets.observers.ideal.lumpy import LumpyIdealObserver
+from observer_nets.observers.ideal.mixture import of_mixture
 from observer_nets.observers.ideal.on_data import DataBound
 
 __all__ = [
@@ -30,6 +31,9 @@ def ideal_observer(task: Task) -> Observer:
     """
     if isinstance(task, SimulatedTask) and task.chain.processing:
         return DataBound(task.size, ideal_observer(task.until("data"))).eval()
+    task = task.hypotheses()
+    if isinstance(task, SimulatedTask) and (task.search or task.placed_signals[0].variants):
+        return of_mixture(task, ideal_observer).eval()
     if task.gaussian:
         return GaussianIdealObserver(task).eval()
     if isinstance(task, SimulatedTask) and task.noise.kind != "function":

@@ -21,16 +21,16 @@ class GaussianIdealObserver(Observer):
     def __init__(self, task: Task) -> None:
         super().__init__(task.size, task.location_count)
         statistics = ClassStatistics.of(task)
-        forms = [solvable(statistics.covariance(label)) for label in range(task.location_count + 1)]
+        differ = any(change.terms() for change in statistics.changes)
+        classes = range(task.location_count + 1) if differ else ()
+        forms = [solvable(statistics.covariance(label)) for label in classes]
         self._covariances = [form for form in forms if form]
-        self._linear = None
         if len(self._covariances) < len(forms):
-            if any(change.terms() for change in statistics.changes):
-                raise InputError(
-                    "observer 'ideal' has no direct solve for this signal on this background and "
-                    "in this noise, and the signal changes the covariance: use jcqo or cnn"
-                )
-            self._linear = HotellingObserver.fit(statistics)
+            raise InputError(
+                "observer 'ideal' has no direct solve for this signal on this background and "
+                "in this noise, and the signal changes the covariance: use jcqo or cnn"
+            )
+        self._linear = None if differ else HotellingObserver.fit(statistics)
         self._shifts = torch.cat([0 * statistics.signals[:1], statistics.signals])
         self._log_dets = [form.eigenvalues(task.size).log().sum() for form in self._covariances]
         self.mean = statistics.mean.float()

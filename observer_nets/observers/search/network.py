@@ -1,11 +1,14 @@
 """The default CNN for free search: the same convolutions, with a score at every pixel."""
 
 import functools
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from data_gen import Cases
+from data_gen.unknowns import POSITION
 from data_gen.axes import Size, along_axes, patches
 from observer_nets.observers.residual_network import ResidualNetwork
 from observer_nets.observers.search.correlation import whole_maps
@@ -66,12 +69,25 @@ class SearchNetwork(ResidualNetwork, kind="search-network"):
     def aim(self, weights: Tensor) -> None:
         """Every place has the same head."""
 
+    def cross_entropy(self, maps: Tensor, classes: Tensor) -> Tensor:
+        """Each case's, over no signal and each pixel of each map. A map is as likely as no signal."""
+        absent = math.log(self.skip.scanning.offsets[0].numel())
+        logits = nn.functional.pad(maps.flatten(1), (1, 0), value=absent)
+        return nn.functional.cross_entropy(logits, classes, reduction="none")
+
+    def classes(self, cases: Cases) -> Tensor:
+        index = (cases.labels - 1).clamp(min=0)
+        each = zip(cases.truth[POSITION].nan_to_num().T, self.skip.scanning.ends, self.size, strict=True)
+        for at, (start, stop), length in each:
+            index = index * length + at.round().long().clamp(start, stop - 1)
+        return (index + 1) * (cases.labels > 0)
+
     def whole(self, maps: Tensor) -> Tensor:
         return whole_maps(maps, self.skip.scanning.ends, self.size)
 
     def _hints(self, skipped: Tensor) -> Tensor:
         """The highest of the skip path's scores about each point."""
-        steps = [stride // POINTS or 1 for stride in self.strides]
+        steps = [self.stride // POINTS] * len(self.size)
         covered = tuple(cells * POINTS * step for cells, step in zip(self.grid, steps, strict=True))
         maps = whole_maps(skipped.detach(), self.skip.scanning.ends, covered)
         pool = getattr(nn.functional, f"max_pool{len(self.size)}d")
@@ -86,8 +102,8 @@ class SearchNetwork(ResidualNetwork, kind="search-network"):
         points = cells.permute(0, axes + 1, *order).reshape(
             len(cells), -1, *(POINTS * n for n in self.grid)
         )
-        each = zip(self.skip.scanning.ends, self.strides, self.grid, strict=True)
-        spreads = [_interpolation(ends, x / POINTS, POINTS * n, points.device) for ends, x, n in each]
+        each = zip(self.skip.scanning.ends, self.grid, strict=True)
+        spreads = [_interpolation(x, self.stride / POINTS, POINTS * n, points.device) for x, n in each]
         offsets, factors = along_axes(points, spreads).chunk(2, 1)
         return self.whole(skipped.addcmul(skipped, factors, value=GAIN) + offsets)
 

@@ -44,7 +44,7 @@ class ScanningObserver(Observer, kind="scanning"):
     kernels: Tensor
     offsets: Tensor
     discounts: Tensor
-    marks_by_maximum = True
+    is_linear = True
 
     def __init__(
         self, size: Size, location_count: int, ends: Ends, sides: Size, ranks: Size = (),
@@ -108,6 +108,7 @@ class ScanningObserver(Observer, kind="scanning"):
         """With its maps as the components of fewer, given each one's share [maps, components]."""
         architecture = self.architecture() | {"location_count": len(shares)}
         mixed = ScanningObserver(**architecture | {"components": shares.shape[1]}).to(self.mean)
+        mixed.is_linear = False
         mixed.load_state_dict(self.state_dict())
         mixed.offsets += shares.log().view(-1, *[1] * len(self.size)).to(self.mean)
         return mixed
@@ -115,15 +116,15 @@ class ScanningObserver(Observer, kind="scanning"):
     def score(self, deviations: Tensor) -> Tensor:
         return whole_maps(self.maps(deviations), self.ends, self.size)
 
-    def maps(self, deviations: Tensor) -> Tensor:
+    def maps(self, deviations: Tensor, confidence: Tensor | float = 1.0) -> Tensor:
         """[N, maps, *box]."""
         if bases := [*self.bases.buffers()]:
             explained = along_axes(deviations, bases) * self.discounts
             deviations = deviations - along_axes(explained, [basis.T for basis in bases])
         at_once = max(1, 2**22 // self.offsets.numel()) if deviations.is_cpu else len(deviations)
-        parts = []
+        parts, offsets = [], confidence * self.offsets
         for part in deviations.split(at_once):
-            maps = correlate(part, self.kernels, self.ends, self.edges) + self.offsets
+            maps = correlate(part, self.kernels, self.ends, self.edges) + offsets
             mixed = len(self.kernels) > self.location_count
             parts.append(maps.unflatten(1, (self.location_count, -1)).logsumexp(2) if mixed else maps)
         return torch.cat(parts)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from data_gen import InputError, Task
 from data_gen.axes import Size
 from data_gen.unknowns import add_patches
 from observer_nets.observers.base import Observer
@@ -36,6 +37,12 @@ class ScoreSearch(Observer, kind="score-search"):
         super().__init__(size, location_count, learned=learned, scanning=scanning, sides=tuple(sides))
         self.learned, self.scanning = ScoreObserver(**learned), ScanningObserver(**scanning)
         self.register_buffer("signal", torch.zeros(1, *sides))
+
+    def for_task(self, task: Task) -> "ScoreSearch":
+        own, other = self.fitted_on, task.identity()
+        if own and other and own.signals != other.signals:
+            raise InputError("in a free search, score-io must be trained again for another signal")
+        return self
 
     def score(self, deviations: Tensor) -> Tensor:
         linear, ends = self.scanning.maps(deviations)[:, 0], self.scanning.ends

@@ -88,7 +88,7 @@ class BackgroundObjective(Objective):
         self, images: Tensor, targets: Tensor, missed: Tensor
     ) -> tuple[Tensor, Tensor]:
         scores, features = self.network.scores_and_features(images - self.network.mean)
-        entropy = training_loss(scores, targets)
+        entropy = self.entropy(scores, targets)
         return entropy + WEIGHT * nn.functional.mse_loss(self.decoder(features), missed), entropy
 
     def _hidden(self, backgrounds: Tensor) -> Tensor:

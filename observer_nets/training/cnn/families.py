@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -9,7 +10,11 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from data_gen import Stream
+from data_gen import SimulatedTask, Stream
+from data_gen.signals import Signal
+from observer_nets.training.context import Context
+from observer_nets.training.search import scanning_hotelling
+from observer_nets.observers import SearchNetwork
 from observer_nets.observers import BandNetwork, PaperNetwork, ResidualNetwork, TorchvisionNetwork
 from observer_nets.observers.grid_network import GridNetwork
 from observer_nets.observers.network import Network
@@ -20,11 +25,11 @@ from observer_nets.training.cnn.loop import Objective, Trainer, TrainingStage
 from observer_nets.training.cnn.multi_signal import (
     MULTI_SIGNAL_SHARE,
     allows_multi_signal,
-    training_loss,
 )
 from observer_nets.training.cnn.muon import Muon
 from observer_nets.training.validation import ValidationResult
 
+COMPONENTS, MAX_TEMPLATES, MAX_SEARCHED = 12, 72, 8  # for a class; in all; and in all, in a search
 PIXEL_UNITS = 3
 PIXEL_STAGE_RATE = 0.05
 MIN_PIXEL_GAIN = 0.05
@@ -142,7 +147,10 @@ class FastFamily(Family):
 
     def _with_pixel_stage(self, images: int) -> GridNetwork:
         """Try the per-pixel stage, and go on with it only if it clearly helps: it is not cheap."""
-        plain, shaped = self._network(units=0), self._network(PIXEL_UNITS)
+        plain = self._network(units=0)
+        if self.task.search and wiener_gains(self._examples - plain.mean).ndim:
+            return plain  # a scanning path removes no background before its units
+        shaped = self._network(PIXEL_UNITS)
         shaped.requires_grad_(False).skip.requires_grad_()
 
         def fit(count: int) -> ValidationResult:
@@ -162,17 +170,46 @@ class FastFamily(Family):
 
     def _network(self, units: int) -> GridNetwork:
         task, context, band = self.task, self.trainer.context, self.settings.band
+        components, shares = self._components
+        if task.search:
+            return self._search_network(units, components, shares)
         smooth = wiener_gains(self._examples - context.hotelling.mean).shape if units else ()
         shape = task.size, task.location_count, 0, self.settings.width, units, smooth
-        network = BandNetwork(*shape, band=band) if band else ResidualNetwork(*shape)
+        network = BandNetwork(*shape, band=band) if band else ResidualNetwork(*shape, shares.shape[1])
         standardised = self._standardise(network, context.hotelling.mean)
-        network.skip.adopt(context.hotelling, standardised, network.sd)
+        network.skip.adopt(components.hotelling, standardised, network.sd, components is not context)
+        network.skip.offsets += shares.flatten().log().to(task.device)
         if isinstance(network, BandNetwork):
             statistics = context.moments.statistics
             network.adapt(*covariances(task, statistics, network.band.size), statistics.signals)
         else:
             network.adapt(standardised, context.moments.footprints)
         return network
+
+    def _search_network(self, units: int, components: Context, shares: Tensor) -> SearchNetwork:
+        context, shape = self.trainer.context, (self.task.size, self.task.location_count)
+        scanning = scanning_hotelling(context, components).mixed(shares)
+        network = SearchNetwork(*shape, 0, self.settings.width, units, scanning.architecture())
+        standardised = self._standardise(network, scanning.mean)
+        network.skip.scanning.load_state_dict(scanning.state_dict())
+        network.skip.sd.copy_(network.sd)
+        network.adapt(standardised, standardised[:1])
+        return network
+
+    @functools.cached_property
+    def _components(self) -> tuple[Context, Tensor]:
+        """A few known signals that stand for each class's random one, with their shares."""
+        context, classes = self.trainer.context, self.task.location_count
+        task = context.centred.task
+        if not (isinstance(task, SimulatedTask) and task.is_linear and task.placed_signals[0].variants):
+            return context, torch.ones(classes, 1)
+        most = (MAX_SEARCHED if self.task.search else MAX_TEMPLATES) // classes
+        signals, shares = [], []
+        for variants in (each.as_variants() for each in task.placed_signals):
+            patches, own = variants.clustered(max(1, min(COMPONENTS, most, len(variants.patches))))
+            signals += map(Signal, variants.images(task.grid.size, patches.double()))
+            shares.append(own.cpu())
+        return context.of(task.with_signals(signals)), torch.stack(shares)
 
     def _stage(self, objective: Objective) -> TrainingStage:
         on_labels = type(objective) is Objective
@@ -212,7 +249,8 @@ class _SkipObjective(Objective):
 
     def forward(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.network.skip((images - self.network.mean) / self.network.sd)
-        loss = training_loss(scores, targets)
+        network = self.network
+        loss = self.entropy(network.whole(scores) if isinstance(network, SearchNetwork) else scores, targets)
         return loss, loss
 
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from data_gen import Cases, Stream, Task
+from observer_nets.observers import SearchNetwork
 from observer_nets.observers.network import Network
 from observer_nets.training.checkpoints import State
 from observer_nets.training.cnn import cuda_graph
@@ -38,8 +39,13 @@ class Objective(nn.Module):
         return ()
 
     def forward(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        loss = training_loss(self.network(images), targets)
+        loss = self.entropy(self.network(images), targets)
         return loss, loss
+
+    def entropy(self, scores: Tensor, targets: Tensor) -> Tensor:
+        if isinstance(self.network, SearchNetwork):
+            return self.network.cross_entropy(scores, targets).mean()
+        return training_loss(scores, targets)
 
 
 @dataclass(frozen=True)
@@ -165,7 +171,8 @@ class Trainer:
             first = stream.child("labels").indices(classes, 1)
             labels = (self.task.labels(0, self._share) + first) % classes
             cases = self.task.cases(labels if stage.objective.with_signals else 0 * labels, stream)
-            targets = one_hot(cases.labels, self.task.location_count)
+            targets, network = one_hot(cases.labels, self.task.location_count), stage.objective.network
+            targets = network.classes(cases) if isinstance(network, SearchNetwork) else targets
         if stage.objective.with_backgrounds:
             cases = self.task.with_imaged_backgrounds(cases)
         return cases.images, targets, *stage.objective.extra_targets(cases)

@@ -34,12 +34,16 @@ class Cnn(Method):
         check_band("cnn.band", cnn.band, task)
         require_memory("cnn.batch", 4 * cnn.batch * pixels, task.device)
         require_memory("cnn.bank", (cnn.bank or 0) * pixels, task.device)
+        if task.search and (cnn.family != "fast" or cnn.band):
+            raise InputError("cnn.family: a free search needs fast, with no cnn.band")
         if cnn.family not in FAMILIES:
             _check_classifier(cnn.family, task)
 
     def fit(self, context: Context) -> Observer:
         family = FAMILIES.get(context.settings.cnn.family, TorchvisionFamily)
         return DepthSearch(family(Trainer(context, training_task(context)))).run()
+
+    searching = fit
 
 
 def training_task(context: Context) -> Task:

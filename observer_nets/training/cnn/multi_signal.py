@@ -22,7 +22,7 @@ SIGNALS_WEIGHED = 5.0  # which keeps this loss about as large as the cross-entro
 
 def allows_multi_signal(task: Task) -> bool:
     """Whether the task can draw several signals at once, and they lie apart."""
-    if not isinstance(task, SimulatedTask) or task.locations is None:
+    if not isinstance(task, SimulatedTask) or task.locations is None or task.search:
         return False
     if (footprints := task.footprints()) is None or len(footprints) < MIN_LOCATIONS:
         return False

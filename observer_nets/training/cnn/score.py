@@ -6,6 +6,10 @@ import math
 from torch import Tensor
 
 from data_gen import Cases, SimulatedTask, Task
+from observer_nets.observers import Observer, ScoreSearch
+from observer_nets.observers.search.correlation import kernels_about
+from observer_nets.observers.search.scanning import LEFT_OUT
+from observer_nets.training.search import centre_of, scanning_hotelling
 from observer_nets.observers.band import CELL
 from observer_nets.observers.score import TRUST_IMAGES, ScoreObserver, is_additive, require_additive
 from observer_nets.training.cnn.band import check_band, covariances, find_band, image_cost
@@ -62,6 +66,16 @@ class ScoreIo(Method):
             f"{result.cross_entropy:.4f}, against the HO's {result.cross_entropy + gain:.4f}; "
             f"{observer.trust.item():.0%} of its correction is kept"
         )
+        return observer
+
+    def searching(self, context: Context) -> Observer:
+        learned, scanning = self.fit(context.centred), scanning_hotelling(context)
+        signal = kernels_about(context.moments.statistics.signals, centre_of(context), LEFT_OUT)
+        shape = learned.architecture(), scanning.architecture(), signal.shape[1:]
+        observer = ScoreSearch(context.task.size, 1, *shape).to(signal.device)
+        observer.learned, observer.scanning, observer.record = learned, scanning, learned.record
+        observer.signal.copy_(signal)
+        observer.mean.copy_(learned.mean)
         return observer
 
 
