@@ -16,6 +16,7 @@ from data_gen.settings import IN_PIXELS, NonNegative, Number, Positive, Settings
 from data_gen.streams import Stream
 
 POSITION = "position"
+DATASET_TOLERANCE = 3.0  # in pixels, unless an evaluation is given another
 RAREST = 1e-7  # of the numbers of lesions that are drawn
 Ends = tuple[tuple[int, int], ...]  # the start and stop of a box along each axis
 Distance = Annotated[NonNegative, IN_PIXELS]

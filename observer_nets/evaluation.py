@@ -22,6 +22,8 @@ from data_gen.task import CaseSet
 from observer_nets import roc
 from observer_nets.analysis import settings as options
 from observer_nets.analysis.findings import Convergence
+from data_gen.unknowns import DATASET_TOLERANCE, POSITION
+from observer_nets.analysis.judging import Judge
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import ObserverRatings, System
 from observer_nets.devices import blaming_memory_on, choose_device, device_name, require_memory
@@ -30,7 +32,7 @@ from observer_nets.observers.hotelling import HotellingObserver
 from observer_nets.observers.ideal import DataBound, ideal_observer
 from observer_nets.observers.ideal.lumpy import AGREEMENT, LumpyIdealObserver
 from observer_nets.observers.linear import LinearObserver
-from observer_nets.observers.scoring import Scorer, score
+from observer_nets.observers.scoring import Columns, Scorer, said_by, score
 from observer_nets.progress import Progress
 
 FULL_WIDTH = 2.3548  # of a Gaussian at half of its height, in standard deviations
@@ -67,31 +69,39 @@ def measure(
     ):
         raise InputError("these observers were fitted on different images, or with other folds")
     locations = int(cases.labels.max())
-    rule, facts = _rule(cases, locations, settings)
+    searched = bool(task and task.search) or cases.positions is not None
+    rule, facts = _rule(cases, locations, settings, searched)
+    if searched and facts["tolerance"] is None:
+        facts["tolerance"] = task.search.tolerance if task and task.search else DATASET_TOLERANCE
 
     columns: Mapping[str, np.ndarray] = {}
     if task and to_score:
         count = len(task.truth) if isinstance(task, Dataset) else len(cases.labels)
         with blaming_memory_on("`cases=`"):
-            columns = _columns(task, to_score, count, seed, progress, checkpoint)
+            columns = _columns(task, to_score, count, settings, progress, checkpoint)
         if cases.rows is not None:
             columns = {key: values[cases.rows] for key, values in columns.items()}
 
-    keys, rated = iter(flat), {}
+    truth = {key[6:]: values for key, values in columns.items() if key.startswith("truth ")}
+    truth |= {} if cases.positions is None else {POSITION: cases.positions}
+    spacing = tuple(first.measures.get("spacing", ()) if first else task.spacing if task else ())
+    judge, keys, rated = _judge(task, truth, facts["tolerance"], spacing), iter(flat), {}
     for key, repeats in observers.items():
         own = [next(keys) for _ in repeats]
-        scores: list[Any] = [held[k].scores if k in held else columns[f"scores {k}"] for k in own]
+        said = [_unpacked(held[k], searched) if k in held else said_by(k, columns) for k in own]
+        scores = [each["scores"] for each in said]
         fold = held[key].fold if key in held and held[key].fold.any() else None
         ratings = [rule.ratings(each, cases.labels) for each in scores]
         group = _groups(cases, ratings[0])
-        ratings = [replace(each, group=group, fold=fold) for each in ratings]
+        judged = [judge(replace(x, group=group, fold=fold), y) for x, y in zip(ratings, said, strict=True)]
+        ratings = [each.ratings for each in judged]
         ours, errors = [x for x in repeats if isinstance(x, Observer)], columns.get(f"errors {key}")
         rated[key] = ObserverRatings(
             ours[0].title if ours and ours[0].name == key else key, ratings, cases.layout,
             cases.origin, scores, [_predictions_that_hold(x, task) for x in ours],
             None if errors is None else Convergence.of(errors, AGREEMENT),
-            isinstance(repeats[0], LinearObserver | HotellingObserver),
-            isinstance(repeats[0], DataBound),
+            isinstance(repeats[0], LinearObserver | HotellingObserver) and "rating" not in said[0],
+            isinstance(repeats[0], DataBound), judged,
         )  # fmt: skip
 
     notes = list(cases.notes)
@@ -101,16 +111,17 @@ def measure(
         facts["test_seed"] = seed
     elif settings.cases is not None or settings.test_seed is not None:
         notes.append("The number of cases and the test seed do not apply to your own images.")
+    if task and task.lesions and "ideal" in rated:
+        notes.append("`ideal` weighs each lesion as if it were alone, which is exact only for one.")
     if any("stages" in record for each in rated.values() for record in each.training):
         facts["has_ideal"] = _has_ideal(task)
     stacks = dict(first.pictures if first else task.pictures() if task else {})
-    spacing = tuple(first.measures.get("spacing", ()) if first else task.spacing if task else ())
     for key, (observer, *_) in observers.items():
         exhibits = observer.exhibits() if isinstance(observer, Observer) else {}
         stacks |= {f"{key} {title}": grey(x, spacing=spacing) for title, x in exhibits.items()}
+    localizes = locations > 1 or (searched and not (task and task.lesions))
     return System(
-        name, rated, locations > 1, rule, facts | {"notes": notes or None},
-        {key[6:]: values for key, values in columns.items() if key.startswith("truth ")},
+        name, rated, localizes, rule, facts | {"notes": notes or None}, truth,
         device=device_name(choose_device(settings.device)) if to_score else "",
         measures=first.measures if first else _signal_of(task),
         chain=task.lineage() if isinstance(task, SimulatedTask) else (),
@@ -120,18 +131,39 @@ def measure(
 
 
 def _columns(
-    task: Task, observers: Mapping[str, Scorer], count: int, seed: int, progress: Progress | None,
-    checkpoint: Path | None,
+    task: Task, observers: Mapping[str, Scorer], count: int, settings: EvaluationSettings,
+    progress: Progress | None, checkpoint: Path | None,
 ) -> dict[str, np.ndarray]:  # fmt: skip
     """An ideal observer of the data is given those of the same cases."""
+
+    def scored(task: Task, observers: Mapping[str, Scorer], path: Path | None) -> Columns:
+        if task.search and settings.tolerance is not None:  # on which the best mark depends
+            task = copy.copy(task)
+            task.search = task.search and task.search._replace(tolerance=settings.tolerance)
+        return score(task, observers, count, settings.test_seed or 0, progress, path)
+
     bounds = {key: x.ideal for key, x in observers.items() if isinstance(x, DataBound)}
     others = {key: x for key, x in observers.items() if key not in bounds}
-    columns = dict(score(task, others, count, seed, progress, checkpoint)) if others else {}
+    columns = dict(scored(task, others, checkpoint)) if others else {}
     if bounds:
         require(isinstance(task, SimulatedTask), "task", "a simulated one, for `ideal`", task)
         own = checkpoint and checkpoint.with_name(f"{checkpoint.name}-data")
-        columns |= score(task.until("data"), bounds, count, seed, progress, own)  # type: ignore[attr-defined]
+        columns |= scored(cast(SimulatedTask, task).until("data"), bounds, own)
     return columns
+
+
+def _unpacked(held: HeldOut, searched: bool) -> dict[str, np.ndarray]:
+    """In a search, the rating and the mark are stored beside the score."""
+    table = cast(np.ndarray, held.scores)
+    parts = {"scores": table[:, :1], "rating": table[:, -1], "mark": table[:, 1:-1]}
+    return parts if searched else {"scores": table}
+
+
+def _judge(task: Task | None, truth: Any, tolerance: float | None, spacing: Any) -> Judge:
+    judge = Judge(truth, tolerance, task.search.spacing if task and task.search else spacing or 1.0)
+    if not (isinstance(task, SimulatedTask) and task.estimate):
+        return judge
+    return replace(judge, parameter=task.settings.estimated or POSITION, width=task.estimate.width)
 
 
 def rate(
@@ -198,7 +230,7 @@ def _predictions_that_hold(observer: Observer, task: Task | None) -> dict[str, A
     moments, or by assuming Gaussian images."""
     same = isinstance(task, SimulatedTask) and observer.fitted_on == task.identity()
     hidden = {"snr", "j", "predicted_auc"}
-    if task and same and observer.record.get("statistics", "exact") == "exact":
+    if task and same and not task.estimate and observer.record.get("statistics", "exact") == "exact":
         hidden = set() if task.gaussian else {"predicted_auc"}
     return {key: value for key, value in observer.record.items() if key not in hidden}
 
@@ -243,11 +275,11 @@ def _placed(observer: Scorer, settings: EvaluationSettings) -> Scorer:
 
 
 def _rule(
-    cases: CaseSet, locations: int, settings: EvaluationSettings
+    cases: CaseSet, locations: int, settings: EvaluationSettings, searched: bool
 ) -> tuple[roc.DecisionRule, dict[str, Any]]:
     """The decision rule, and what the findings should say of it."""
     near, tolerance = None, settings.tolerance
-    if tolerance is not None:
+    if tolerance is not None and not searched:
         if cases.locations is None:
             raise InputError("`tolerance=` needs a task with `locations`")
         near = roc.DecisionRule.within(tolerance, cases.locations)

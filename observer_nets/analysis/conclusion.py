@@ -13,7 +13,7 @@ import numpy as np
 from observer_nets import roc
 from observer_nets.analysis.design import INSERT, SYSTEM, Design
 from observer_nets.analysis.dose_claim import dose_sentences
-from observer_nets.analysis.findings import TITLES, Findings, Interval, RunResult
+from observer_nets.analysis.findings import AREAS, TITLES, Findings, Interval, RunResult
 from observer_nets.analysis.stages import MAX_LAST_GAIN, stage_sentences, under_training
 from observer_nets.analysis.system import System
 
@@ -110,7 +110,7 @@ class Ranking:
         self.design, self.estimates, self.compare = Design(self.runs), estimates, compare
         keys = self.design.keys
         self.rivals = [SYSTEM] if SYSTEM in keys else self.design.others(INSERT) or keys
-        self.area = "alroc" if all("alroc" in each for each in estimates.values()) else "auc"
+        self.area = next(x for x in AREAS if all(x in each for each in estimates.values()) or x == "auc")
         self.alone = len(self.runs) == 1
         shared = set.intersection(*(set(run.observers) for run in self.runs))
         self.candidates = [self.runs[0].name] if self.alone else sorted(shared)  # for judge

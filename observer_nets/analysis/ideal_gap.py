@@ -28,7 +28,7 @@ def add_ideal_gaps(
     settings: EvaluationSettings,
 ) -> None:
     """Fill in each result's decisions, calibration, training and gaps to the ideal observer."""
-    area, entropies = "alroc" if system.localizes else "auc", dict[str, roc.Statistic]()
+    area, entropies = system.areas[0], dict[str, roc.Statistic]()
     for name, rated in system.observers.items():
         result, first = results[name], rated.ratings[0]
         if rated.scores:

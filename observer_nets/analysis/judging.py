@@ -20,6 +20,7 @@ class Judged(NamedTuple):
     estimates: roc.Ratings | None = None  # with their utilities
     errors: np.ndarray | None = None  # of the estimates; of a position, the distances
     marks: roc.Marks | None = None
+    places: np.ndarray | None = None  # of those marks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Judge:
         if "rating" not in said:
             return Judged(ratings)
         if said["rating"].ndim > 1:
-            return Judged(ratings, marks=self._marks(ratings, said))
+            places = said["mark"][said["rating"] > -np.inf]
+            return Judged(ratings, marks=self._marks(ratings, said), places=places)
         answered = dataclasses.replace(ratings, rating=said["rating"].astype(float))
         if "mark" in said:
             errors = np.linalg.norm((said["mark"] - self.truth["position"]) * self.spacing, axis=1)

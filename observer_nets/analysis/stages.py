@@ -33,7 +33,7 @@ def stage_results(
     for system in (x for x in systems if earlier[x.name] or x.name in roots):
         root, *_ = *earlier[system.name], system
         best = next(x for x in (*REFERENCES, *sorted(root.observers)) if x in root.observers)
-        area = "alroc" if system.localizes else "auc"
+        area = system.areas[0]
         for name in system.observers:
             own, reference = (system.name, name), (root.name, best)
             result = StageResult(

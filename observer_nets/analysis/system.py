@@ -8,6 +8,7 @@ import numpy as np
 
 from observer_nets import roc
 from observer_nets.analysis.findings import Convergence, Swept
+from observer_nets.analysis.judging import Judged
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class ObserverRatings:
     convergence: Convergence | None = None
     linear: bool = False  # whether its scores are linear in the image
     on_data: bool = False  # whether it read the data before the processing
+    judged: list[Judged] = field(default_factory=list)  # with any estimates or marks
 
     def __post_init__(self) -> None:
         first, *others = self.ratings
@@ -31,7 +33,7 @@ class ObserverRatings:
         if all(
             np.array_equal(getattr(x, key), getattr(first, key)) for x in others for key in answers
         ):
-            for key in ("ratings", "scores", "training"):
+            for key in ("ratings", "scores", "training", "judged"):
                 object.__setattr__(self, key, getattr(self, key)[:1])
 
 
@@ -68,6 +70,17 @@ class System:
     device: str = ""  # on which the observers scored the images
     regions: Callable[[], bytes] | None = None  # draws them on the whole image, as a PNG
     pictures: Mapping[str, Callable[[], np.ndarray]] = field(default_factory=dict)  # drawn if used
+
+    @property
+    def areas(self) -> list[str]:
+        """Its areas under curves, from the one that asks most of an observer."""
+        judged = [each for rated in self.observers.values() for each in rated.judged[:1]]
+        has = {
+            "afroc": bool(judged) and all(each.marks for each in judged),
+            "aeroc": bool(judged) and all(each.estimates for each in judged),
+            "alroc": self.localizes,
+        }
+        return [*(area for area in has if has[area]), "auc"]
 
     def follows(self, other: "System") -> bool:
         """Whether its images are the other's, processed further."""

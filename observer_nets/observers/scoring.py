@@ -18,7 +18,7 @@ from observer_nets.progress import Progress
 from observer_nets.storage.files import replacing
 
 SECONDS_BETWEEN_SAVES = 20
-KINDS = ("scores", "rating", "mark", "location", "estimate", "errors")
+KINDS = ("scores", "mark", "rating", "location", "estimate", "errors")
 Scorer = Callable[[Tensor], Any]  # an Observer, or any function from images to scores [N, J]
 
 
@@ -40,10 +40,6 @@ class Columns(dict[str, np.ndarray]):
                 self[key] = np.zeros((self._count, *values.shape[1:]), values.dtype)
             self[key][self.done : self.done + len(values)] = values
         self.done += len(values)
-
-    def of(self, name: str) -> dict[str, np.ndarray]:
-        """One observer's columns, by their kind."""
-        return {kind: self[f"{kind} {name}"] for kind in KINDS if f"{kind} {name}" in self}
 
     def save_after(self, seconds: float) -> None:
         if self._path and time.monotonic() - self._saved > seconds:
@@ -81,6 +77,11 @@ def score(
             progress.advance(len(cases.images))
     columns.save_after(SECONDS_BETWEEN_SAVES / 10)
     return columns
+
+
+def said_by(name: str, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """One observer's columns, by their kind."""
+    return {kind: columns[key] for kind in KINDS if (key := f"{kind} {name}") in columns}
 
 
 def _said(name: str, observer: Scorer, images: Tensor, task: Task) -> dict[str, Tensor]:

@@ -1,7 +1,7 @@
 """LROC and ROC curves with their bands."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from observer_nets.analysis.findings import (
     ObserverResult,
 )
 from observer_nets.analysis.system import ObserverRatings, System
+from observer_nets.report.styles import panels as styled_panels
 from observer_nets.report.styles import styles_for
 from observer_nets.roc.figures import independent_cases
 
@@ -26,6 +27,26 @@ WIDTH, HEIGHT, LEGEND_LINE = 4.6, 4.2, 0.2  # inches
 BELOW = {"loc": "upper center", "bbox_to_anchor": (0.44, -0.14)}
 
 
+class Kind(NamedTuple):
+    name: str
+    height: str
+    curves: Callable[[ObserverRatings], list[roc.Curve]]
+
+
+CURVES = {
+    "afroc": Kind(
+        "afroc", "Fraction of lesions found",
+        lambda rated: [roc.afroc_curve(x.marks) for x in rated.judged if x.marks],
+    ),
+    "aeroc": Kind(
+        "eroc", "Expected utility",
+        lambda rated: [roc.lroc_curve(x.estimates) for x in rated.judged if x.estimates],
+    ),
+    "alroc": Kind("lroc", "Fraction found and localized", lambda x: [*map(roc.lroc_curve, x.ratings)]),
+    "auc": Kind("roc", "True-positive fraction", lambda x: [*map(roc.roc_curve, x.ratings)]),
+}  # fmt: skip
+
+
 class Line(NamedTuple):
     label: str
     rated: ObserverRatings
@@ -33,8 +54,8 @@ class Line(NamedTuple):
 
 
 def curves_figure(systems: Sequence[System], findings: Findings, area: str) -> Figure:
-    """`area` is alroc or auc. One system's observers share a panel; several systems get a panel
-    for each observer; and many get one for each point of a study, with its first observer."""
+    """One system's observers share a panel; several systems get a panel for
+    each observer; and many get one for each point of a study, with its first observer."""
     panels: dict[str, dict[str, Line]] = {}
     design, judge = Design(findings.runs), first_judge(findings)
     across = [SYSTEM] if SYSTEM in design.keys else design.keys[:1]
@@ -69,6 +90,24 @@ def curves_figure(systems: Sequence[System], findings: Findings, area: str) -> F
     return figure
 
 
+def froc_figure(systems: Sequence[System]) -> Figure:
+    figure, (axes,) = styled_panels(1, WIDTH, HEIGHT)
+    lines = {
+        f"{system.name}, " * (len(systems) > 1) + name: rated.judged
+        for system in systems[:MAX_LINES]
+        for name, rated in system.observers.items()
+    }
+    rates = np.geomspace(1 / 64, 8, 100)
+    for (label, judged), style in zip(lines.items(), styles_for(lines).values(), strict=True):
+        heights = [roc.froc_curve(each.marks).at(rates) for each in judged if each.marks]
+        axes.semilogx(rates, np.mean(heights, 0), label=f" {label}", markevery=0.2, **style)
+    axes.set_xticks([1 / 64, 1 / 8, 1, 8], ["1/64", "1/8", "1", "8"])
+    axes.minorticks_off()
+    axes.set(xlabel="False marks a case", ylabel=CURVES["afroc"].height, ylim=(0, 1.005))
+    axes.legend(loc="lower right", handlelength=3, fontsize=8)
+    return figure
+
+
 def draw_curves(
     axes: Axes,
     lines: dict[str, Line],
@@ -79,7 +118,7 @@ def draw_curves(
 ) -> None:
     """With repeats, the curve and its band are the mean over the trainings."""
     for index, (name, (title, rated, results)) in enumerate(lines.items()):
-        curves = [(roc.lroc_curve if area == "alroc" else roc.roc_curve)(r) for r in rated.ratings]
+        curves = CURVES[area].curves(rated)
         curve, style = curves[0], styles[name]
         if len(curves) > 1 or len(curve.fpf) > 4 * len(GRID):
             curve = roc.Curve(GRID, np.mean([each.at(GRID) for each in curves], axis=0))
@@ -93,7 +132,7 @@ def draw_curves(
             smooth = roc.ProperBinormal(fit.c, fit.d_a).curve()
             axes.plot(*smooth, color=style["color"], linewidth=0.7)
     axes.set(xlim=(0, 1), ylim=(0, 1.005), xlabel="False-positive fraction")
-    axes.set_ylabel("Fraction found and localized" if area == "alroc" else "True-positive fraction")
+    axes.set_ylabel(CURVES[area].height)
     axes.xaxis.set_label_coords(0.5, -0.09)
     axes.yaxis.set_label_coords(-0.11, 0.5)
     axes.grid(alpha=0.25)

@@ -5,13 +5,14 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from data_gen.errors import InputError
 from observer_nets.analysis.findings import (
     Findings,
 )
+from observer_nets.analysis.marks_export import write_lesions, write_marks
 from observer_nets.analysis.ratings_file import write_posteriors, write_ratings
 from observer_nets.analysis.system import System
 from observer_nets.report.section import Recipe
@@ -24,19 +25,19 @@ from observer_nets.storage.manifest import (
 
 PAGE = "report.html"
 PLOTS = (
-    r"((l|a?f)?roc|forest|sweep|systems|stages|differences|calibration|depth-search"
+    r"((l|e|a?f)?roc|forest|sweep|systems|stages|differences|calibration|depth-search"
     r"|dose(-by-insert)?|contrast-detail|fourier)\.(png|pdf)"
 )
 TABLES = r"(ratings|posteriors)(-\d+)?\.csv"
 Writers = dict[str, Callable[[Path], object]]
 
 
-def check_free(folder: Path, with_tables: bool) -> None:
+def check_free(folder: Path, with_tables: bool, writing: Iterable[str] = ()) -> None:
     """Refuse, before any long work, a folder in which a file of the user's could be replaced."""
     if folder.is_file():
         raise InputError(f"`out=`: {folder} is a file")
     ours = {*unchanged_files(folder), *undigested_files(folder)}
-    names = "|".join([PAGE, EVALUATION, PLOTS, *([TABLES] if with_tables else [])])
+    names = "|".join([PAGE, EVALUATION, PLOTS, *([TABLES] if with_tables else []), *map(re.escape, writing)])
     for path in folder.glob("*"):
         if re.fullmatch(names, path.name, re.IGNORECASE) and path.name not in ours:
             raise InputError(
@@ -63,13 +64,16 @@ def write_evaluation(
         if system.observers and all(rated.scores for rated in system.observers.values()):
             suffix = f"-{number}.csv" if len(systems) > 1 else ".csv"
             writers[f"ratings{suffix}"] = functools.partial(write_ratings, system)
+            if "afroc" in system.areas:
+                writers[f"marks{suffix}"] = functools.partial(write_marks, system)
+                writers[f"lesions{suffix}"] = functools.partial(write_lesions, system)
             if posteriors:
                 writers[f"posteriors{suffix}"] = functools.partial(write_posteriors, system)
 
     read = {path.name for path in sources if path.resolve().parent == folder.resolve()}
     if clash := read & set(writers):
         raise InputError(f"{folder / min(clash)} would be replaced: choose another folder")
-    check_free(folder, with_tables=any(name.endswith(".csv") for name in writers))
+    check_free(folder, with_tables=any(name.endswith(".csv") for name in writers), writing=writers)
     record = json.dumps(
         {**findings.to_dict(), "command": command, "files": sorted(writers)}, indent=2
     )

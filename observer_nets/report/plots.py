@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from observer_nets.analysis.conclusion import first_judge
 from observer_nets.analysis.design import INSERT, Design
 from observer_nets.analysis.findings import (
+    AREAS,
     Calibration,
     Comparison,
     Findings,
@@ -19,7 +20,7 @@ from observer_nets.analysis.findings import (
 )
 from observer_nets.analysis.system import System
 from observer_nets.report import study_plots
-from observer_nets.report.curve_plots import MAX_BANDS, curves_figure
+from observer_nets.report.curve_plots import CURVES, MAX_BANDS, curves_figure, froc_figure
 from observer_nets.report.reader_plots import reader_figures
 from observer_nets.report.stage_plot import stages_figure
 from observer_nets.report.study_tables import has_contrast_detail
@@ -72,7 +73,7 @@ def _of_a_study(findings: Findings) -> Iterator[Plot]:
 
 def _of_runs(systems: Sequence[System], findings: Findings) -> Iterator[Plot]:
     runs, localizes = findings.runs, any(system.localizes for system in systems)
-    areas = ["alroc", "auc"] if all(system.localizes for system in systems) else ["auc"]
+    areas = [area for area in systems[0].areas if all(area in system.areas for system in systems)]
     design = Design(runs)
     if findings.stages:
         caption = "Detectability and efficiency along the chain. Efficiency's intervals are paired"
@@ -85,9 +86,11 @@ def _of_runs(systems: Sequence[System], findings: Findings) -> Iterator[Plot]:
         yield Plot(("systems",), "figures", "Each system, with its intervals", figure)
     bands = f"curves. Up to {MAX_BANDS} in a panel get pointwise bands for the choice of cases"
     several = len(systems) > 1
-    if localizes:
-        figure = curves_figure(systems, findings, "alroc")
-        yield Plot(("lroc",), "figures", f"LROC {bands}", figure, several)
+    for area in (x for x in AREAS[:-1] if any(x in system.areas for system in systems)):
+        figure, name = curves_figure(systems, findings, area), CURVES[area].name
+        yield Plot((name,), "figures", f"{name.upper()} {bands}", figure, several)
+    if "afroc" in areas:
+        yield Plot(("froc",), "figures", "FROC curves", froc_figure(systems), several)
     names = ("roc",) if localizes else ("roc", "lroc")  # with one location they are the same
     yield Plot(names, "figures", f"ROC {bands}", curves_figure(systems, findings, "auc"), several)
     if several and (gaps := shown_differences(findings)[:MAX_BARS]):

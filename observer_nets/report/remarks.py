@@ -28,6 +28,16 @@ def on_cases(findings: Findings) -> Iterator[str]:
             " ALROC is the area under the localization ROC curve, and PCL the probability of "
             "correct localization."
         )
+    if any(results.aeroc for *_, results in _observers(findings)):
+        terms += (
+            " AEROC is the area under the estimation ROC curve, on which a signal counts by the "
+            "utility of its estimate. The bias and RMSE are over all cases with a signal."
+        )
+    if any(results.afroc for *_, results in _observers(findings)):
+        terms += (
+            " AFROC is the probability that a lesion is marked above the highest mark of a case "
+            "without any, and CPM the mean fraction found at ⅛ to 8 false marks a case."
+        )
     yield terms
 
 

@@ -85,16 +85,17 @@ class Result(Findings):
 
         Args:
             ax: Matplotlib axes; by default, those of a new pyplot figure.
-            curve: "roc" or "lroc"; by default LROC if there are several locations. A reader study
+            curve: "afroc", "eroc", "lroc" or "roc"; by default the first that applies. A reader study
                 has its figure's curve, averaged over readers; one of marks also has "froc".
         """
         import matplotlib.axes  # only now, since it is slow to import
 
-        from observer_nets.report.curve_plots import Line, draw_curves
+        from observer_nets.report.curve_plots import CURVES, Line, draw_curves
         from observer_nets.report.reader_plots import draw_average_curves
         from observer_nets.report.styles import RC, styles_for
 
-        curves = ["lroc", "roc"] if all(system.localizes for system in self.systems) else ["roc"]
+        areas = {CURVES[x].name: x for x in CURVES if all(x in each.areas for each in self.systems)}
+        curves = [*areas]
         if (study := self.reader_study) and (readings := self.systems[0].readings):
             curves = [*dict.fromkeys([study.curve, *curves, *["froc"] * ("froc" in study.curve)])]
         require(curve in (None, *curves), "curve", " or ".join(curves), curve)
@@ -112,7 +113,7 @@ class Result(Findings):
             prefix = f"{system.name}, " * (len(self.runs) > 1)
             for name, rated in system.observers.items():
                 lines[prefix + name] = Line(prefix + name, rated, run.observers[name])
-        area = "alroc" if (curve or curves[0]) == "lroc" else "auc"
+        area = areas[curve or curves[0]]
         with matplotlib.rc_context(RC):
             legend = {"loc": "lower right"}
             draw_curves(ax, lines, styles_for(lines), area, self.settings.level, legend)

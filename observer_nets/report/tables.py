@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from observer_nets.analysis.conclusion import first_judge
 from observer_nets.analysis.design import Design
 from observer_nets.analysis.findings import (
+    AREAS,
     TITLES,
     Comparison,
     Figures,
@@ -16,7 +17,7 @@ from observer_nets.report import remarks, study_tables
 from observer_nets.report.reader_tables import reader_sections
 from observer_nets.report.section import Section, Table
 
-FIGURES = {name: TITLES[name] for name in ("alroc", "auc", "pcl")}
+FIGURES = {name: TITLES[name] for name in (*AREAS, "pcl", "cpm")}
 AT_FPF = {name: title for name, title in TITLES.items() if name not in FIGURES}
 MAX_CLASSES_SHOWN = 26
 MAX_ROWS = 20  # of a table of several systems that is not folded away
@@ -57,8 +58,8 @@ def asks_about_dose(findings: Findings) -> bool:
 
 
 def main_area(findings: Findings) -> str:
-    results = (each for run in findings.runs for each in run.observers.values())
-    return "alroc" if all(each.alroc for each in results) else "auc"
+    results = [each for run in findings.runs for each in run.observers.values()]
+    return next((x for x in AREAS if all(getattr(each, x) for each in results)), "auc")
 
 
 def shown_differences(findings: Findings) -> list[Comparison]:
@@ -95,6 +96,8 @@ def _figures(findings: Findings) -> Iterator[Table]:
         cells = _cells(results, FIGURES) | {"d_A": f"{results.d_a:.2f}"}
         if results.d_prime and (findings.dose_curves or any(x.fourier for x in findings.runs)):
             cells["d′"] = f"{results.d_prime:z.2f}"
+        errors = {"bias": results.bias, "RMSE": results.rmse}
+        cells |= {title: f"{each:z.3f}" for title, each in errors.items() if each}
         # With several locations the prediction is for each alone, and not for the AUC shown here.
         if results.predicted_auc and results.j and not results.alroc:
             cells |= {

@@ -16,7 +16,7 @@ from data_gen.samples import Sample
 from observer_nets.devices import blaming_memory_on, one_thread
 from observer_nets.fourier import nps
 from observer_nets.observers.base import HeldOut, Observer
-from observer_nets.observers.scoring import score
+from observer_nets.observers.scoring import said_by, score
 from observer_nets.training.context import Context, Method
 
 FEW_PIXELS = 2**21  # in all of a dataset
@@ -57,7 +57,8 @@ class Fitter:
                 continue
             observer = _fit(name, method, context)
             if count := len(fold.tested):
-                scores[fold.tested] = np.column_stack([*score(fold, {name: observer}, count).of(name).values()])
+                said = said_by(name, score(fold, {name: observer}, count))
+                scores[fold.tested] = np.column_stack([*said.values()])
             if may_skip and method.needs_training:
                 own = torch.from_numpy(scores[fold.tested])
                 context.checkpointer.save(f"{name}-scores", {"scores": own})
