@@ -34,7 +34,7 @@ def variant_count(grid: Grid, locations: int) -> int:
 
 
 class RandomSettings(SignalModel):
-    """A signal of any kind, some of whose numbers are {uniform: [low, high]} or {normal: [mean, sd]}.
+    """A signal, some of whose numbers are {uniform: [low, high]} or {normal: [mean, sd]}.
 
     They take a finite set of equally likely values, so that the ideal observer is a finite sum.
     """

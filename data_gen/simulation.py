@@ -13,7 +13,7 @@ from torch import Tensor
 from data_gen.backgrounds import Background
 from data_gen.backgrounds.function import UserBackground
 from data_gen.channels import InChannels
-from data_gen.covariance import Covariance, Moments, Sum
+from data_gen.covariance import Covariance, LinearMap, Moments, Sum
 from data_gen.errors import InputError
 from data_gen.grid import Grid
 from data_gen.imaging import Blur, Chain
@@ -27,7 +27,13 @@ from data_gen.plugins import UserFunction
 from data_gen.random_signals import StoredLesions
 from data_gen.settings import Settings
 from data_gen.signals import Signal
-from data_gen.simulation_checks import check_counts, check_range, check_seeds, keeps_locations
+from data_gen.simulation_checks import (
+    check_counts,
+    check_range,
+    check_seeds,
+    keeps_locations,
+    paired_changes,
+)
 from data_gen.streams import Stream
 from data_gen.task import Cases, CaseSet, Identity, Split, Task, block_size
 from data_gen.task_settings import SECTIONS, TaskSettings
@@ -35,6 +41,7 @@ from data_gen.variants import Variants
 
 MIN_NORMAL_COUNT, MAX_COUNT_SPREAD = 100, 0.1  # for Poisson noise to pass as Gaussian and fixed
 BINS, SEARCHED_BINS = 32, 8  # of a value to estimate; half as many with several locations
+ALIKE = 0.75  # the cosine between a signal and what a step makes of it
 LASTING = {"signals", "moments", "noise"}  # what a changed copy of a task keeps
 
 
@@ -96,10 +103,12 @@ class SimulatedTask(Task):
         stages: list[Any] = [self.grid.blur]
 
         def add(step: Any, images: Tensor) -> Tensor:
-            stages.append(step.stage(Feed(images, stages, settings.pixel_width_mm)))
+            stages.append(step.stage(Feed(images, stages, settings.pixel_width_mm, data)))
             return stages[-1](images, probe)
 
-        data = add(settings.acquisition, images) if settings.acquisition else images
+        data = images
+        if settings.acquisition:
+            data = add(settings.acquisition, images)
         stages.append(NoiseStage(self.noise, stages[-1].complex))
         self.chain = Chain(stages)
         check_counts(self, data)
@@ -332,13 +341,33 @@ class SimulatedTask(Task):
             return None
         mean = self.background_moments[0] if self.background_moments else self.grid.constant(0)
         tangent = acquisition.tangent(mean)
-        stage = tangent and BackProjection(self.chain, self.noise, tangent, mean)
-        if not stage or stage.size != self.size:
+        if not (tangent and self._are_data(tangent, mean)):
             return None
+        stage = BackProjection(self.chain, self.noise, tangent, mean)
         task = self._changed(chain=Chain([*self.chain, stage]), size=self.grid.size)
         task._kept.pop("noise", None)
         task._survey()
         return None if task.locations is None else task
+
+    def _are_data(self, tangent: LinearMap, mean: Tensor) -> bool:
+        """Whether the images are still the data, but for linear steps and for others that leave
+        the signal as it was. A reconstruction on a grid of its own is not."""
+        size, steps = tangent.forward(mean[None]).shape[1:], self.chain.processing
+        if len(self.size) == 2 and self.size != size:
+            return False
+        if all(step.linear for step in steps):
+            return True
+        try:
+            expected = BackProjection(self.chain, self.noise, tangent, mean).processed(
+                tangent.forward(self._shifts()[1:2])
+            )
+        except (RuntimeError, InputError):  # a step that is not linear has changed the size
+            return False
+        seen = paired_changes(self.centred(), 1, self._probes).mean(0, keepdim=True)
+        return seen.shape == expected.shape and bool(
+            not expected.any()
+            or torch.cosine_similarity(seen.flatten(), expected.flatten(), 0) > ALIKE
+        )
 
     def _changed(self, **attributes: Any) -> "SimulatedTask":
         task = copy.copy(self)

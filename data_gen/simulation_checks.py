@@ -99,17 +99,18 @@ def check_seeds(task: Simulator, count: int) -> None:
 def keeps_locations(task: Simulator, count: int) -> bool:
     """Whether the first and last signals change the final images where they are in the object.
     A user's step may flip or shift them."""
-
-    def draw(label: int) -> Tensor:
-        labels = torch.full((count,), label, device=task.device)
-        return task.draw(labels, Stream("probe", device=task.device)).double()
-
-    absent = draw(0)
     for label in {1, len(task.placed_signals)}:
-        changes = (draw(label) - absent).square().mean(0)
+        changes = paired_changes(task, label, count).square().mean(0)
         footprint = task.placed_signals[label - 1].footprint()
         spectra = torch.fft.fftn(changes) * torch.fft.fftn(footprint).conj()
         overlaps = torch.fft.ifftn(spectra).real.flatten()
         if overlaps[0] < IN_PLACE * overlaps.max():
             return False
     return True
+
+
+def paired_changes(task: Simulator, label: int, count: int) -> Tensor:
+    """What a signal changes in a few final images, with all else alike."""
+    each = (torch.full((count,), x, device=task.device) for x in (label, 0))
+    present, absent = (task.draw(labels, Stream("probe", device=task.device)) for labels in each)
+    return present.double() - absent.double()

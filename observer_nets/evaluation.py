@@ -19,10 +19,10 @@ from data_gen.io.grouping import with_drift
 from data_gen.io.similarity import overlap
 from data_gen.pictures import grey, tiled
 from data_gen.task import CaseSet
+from data_gen.unknowns import DATASET_TOLERANCE, POSITION
 from observer_nets import roc
 from observer_nets.analysis import settings as options
 from observer_nets.analysis.findings import Convergence
-from data_gen.unknowns import DATASET_TOLERANCE, POSITION
 from observer_nets.analysis.judging import Judge
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import ObserverRatings, System
@@ -93,7 +93,9 @@ def measure(
         fold = held[key].fold if key in held and held[key].fold.any() else None
         ratings = [rule.ratings(each, cases.labels) for each in scores]
         group = _groups(cases, ratings[0])
-        judged = [judge(replace(x, group=group, fold=fold), y) for x, y in zip(ratings, said, strict=True)]
+        judged = [
+            judge(replace(x, group=group, fold=fold), y) for x, y in zip(ratings, said, strict=True)
+        ]
         ratings = [each.ratings for each in judged]
         ours, errors = [x for x in repeats if isinstance(x, Observer)], columns.get(f"errors {key}")
         rated[key] = ObserverRatings(
@@ -230,7 +232,12 @@ def _predictions_that_hold(observer: Observer, task: Task | None) -> dict[str, A
     moments, or by assuming Gaussian images."""
     same = isinstance(task, SimulatedTask) and observer.fitted_on == task.identity()
     hidden = {"snr", "j", "predicted_auc"}
-    if task and same and not task.estimate and observer.record.get("statistics", "exact") == "exact":
+    if (
+        task
+        and same
+        and not task.estimate
+        and observer.record.get("statistics", "exact") == "exact"
+    ):
         hidden = set() if task.gaussian else {"predicted_auc"}
     return {key: value for key, value in observer.record.items() if key not in hidden}
 

@@ -140,6 +140,17 @@ def test_a_complex_step_gets_complex_images():
     assert seen == {(torch.complex64, (12, 12))}
 
 
+def test_a_users_unitary_steps_on_complex_data_change_no_cho():
+    def template(*steps):
+        made = task(**MRI | {"acquisition": {"kind": "mri", "coils": 2}}, processing=steps)
+        return on.fit("cho-lg", made)(made.sample(4).images)
+
+    own = template(lambda k: torch.fft.ifft2(k, norm="ortho"), lambda z: 1j * z.flip(-1))
+    torch.testing.assert_close(own, template("ifft"), atol=1e-3, rtol=1e-3)
+    with pytest.raises(InputError, match="cannot be traced back"):
+        template("ifft", lambda z: 1j * z * z.abs())
+
+
 def test_a_step_that_moves_the_signal_is_followed():
     moved = task(24, locations=[[6, 6]], processing=[lambda x: x.flip(1)])
     assert task(24, processing=[torch.relu]).locations is not None
@@ -164,6 +175,7 @@ class Unmatched(Binning):
             {"processing": [{"kind": "function", "name": abs, "linear": True}]},
             "claims to be linear",
         ),
+        ({"acquisition": CT, "processing": [torch.log, "fbp"]}, "fbp takes the logarithm itself"),
         ({"acquisition": Unmatched()}, "'Unmatched': A_adjoint is not the adjoint"),
         ({"acquisition": torch.neg, "noise": "poisson"}, "never negative"),
         ({"acquisition": {"kind": "function", "name": "os.getcwd"}}, "is not registered"),

@@ -1,5 +1,6 @@
 """Raw data brought back to the object's grid, for observers that look for a shape at a place."""
 
+import functools
 import math
 
 import torch
@@ -9,7 +10,6 @@ from data_gen.axes import along_axes
 from data_gen.covariance import Diagonal, LinearMap, separable_filter
 from data_gen.errors import InputError
 from data_gen.imaging.chain import Chain
-from data_gen.imaging.mri import ZeroFilling
 from data_gen.imaging.noise import Noise
 from data_gen.imaging.stage import Stage
 from data_gen.spectrum import cosine_basis
@@ -22,7 +22,8 @@ class BackProjection(Stage):
     """P·Aᵀ·D⁻¹·(g − ḡ), for the acquisition's derivative A and the noise's variances D.
 
     In independent Gaussian noise this keeps all that the data say of the object. The invertible
-    filter P makes the noise nearly white. Stored observers depend on every number here.
+    filter P makes the noise nearly white. Linear processing is first undone by its adjoint, and any
+    other step is taken to leave things in place. Stored observers depend on every number here.
     """
 
     linear = True
@@ -36,9 +37,11 @@ class BackProjection(Stage):
         if isinstance(covariance, Diagonal) and covariance.variances.max() > 0:
             self._weights = 1 / covariance.variances.clamp(min=1e-6 * covariance.variances.max())
         self._tangent = tangent
-        self._filling = [each for each in chain.processing if isinstance(each, ZeroFilling)]
-        self._level = data if len(chain.processing) == 0 else data.new_zeros(())
-        self.size = tuple((self._filling[0](data[None]) if self._filling else data[None]).shape[1:])
+        self._level = data.new_zeros(()) if chain.processing else data
+        self._steps = [
+            x for stage in chain.processing if stage.linear and (x := stage.tangent(data))
+        ]
+        self.size = tuple(self.processed(data[None]).shape[1:])
         self._bases = [cosine_basis(length, mean) for length in mean.shape]
         impulse = torch.zeros_like(mean)
         impulse[tuple(n // 2 for n in mean.shape)] = 1
@@ -62,13 +65,19 @@ class BackProjection(Stage):
     def tangent(self, at: Tensor) -> LinearMap:
         return LinearMap(self._change, self._adjoint)
 
+    def processed(self, data: Tensor) -> Tensor:
+        return functools.reduce(lambda images, step: step.forward(images), self._steps, data)
+
     def _change(self, images: Tensor) -> Tensor:
-        data = self._filling[0].adjoint(images) if self._filling else images
+        data = functools.reduce(
+            lambda images, step: step.adjoint(images), self._steps[::-1], images
+        )
         return self._filter(self._tangent.adjoint(data * self._weights.to(data)))
 
     def _adjoint(self, images: Tensor) -> Tensor:
-        data = self._tangent.forward(self._filter(images)) * self._weights.to(images)
-        return self._filling[0](data) if self._filling else data
+        return self.processed(
+            self._tangent.forward(self._filter(images)) * self._weights.to(images)
+        )
 
     def _filter(self, images: Tensor) -> Tensor:
         return separable_filter(images, self._gain.to(images), *(x.to(images) for x in self._bases))

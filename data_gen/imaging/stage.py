@@ -71,6 +71,7 @@ class Feed(NamedTuple):
     examples: Tensor  # a few images of all classes
     earlier: Sequence[Stage]
     pixel_mm: float | None
+    data: Tensor  # those images as the acquisition gives them, or else the objects
 
     @property
     def complex(self) -> bool:

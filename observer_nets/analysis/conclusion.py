@@ -72,8 +72,11 @@ def conclusion(
             f"is {ranking.interval(estimates[best]['auc'], len(estimates))}, by {observer} on "
             f"{system}. {ranking.level_note(len(estimates))}"
         )
-    elif stages and (one_chain or "stage" in ranking.design.keys):
-        finding = " ".join(stage_sentences(stages, findings.settings.level))
+    elif any(x.change for x in stages) and (one_chain or "stage" in ranking.design.keys):
+        last = [x for x in ranking.runs if x.name not in {each.before for each in stages}]
+        ends = Ranking(replace(findings, runs=last), estimates, compare)
+        ranked = [f"At the end of their chains: {ends.sentences()}"] if last[1:] else []
+        finding = " ".join([*ranked, *stage_sentences(stages, findings.settings.level)])
     else:
         judge, design = first_judge(findings), ranking.design
         claims = [*dose_sentences(findings, design, judge)] if judge else []
@@ -110,7 +113,9 @@ class Ranking:
         self.design, self.estimates, self.compare = Design(self.runs), estimates, compare
         keys = self.design.keys
         self.rivals = [SYSTEM] if SYSTEM in keys else self.design.others(INSERT) or keys
-        self.area = next(x for x in AREAS if all(x in each for each in estimates.values()) or x == "auc")
+        self.area = next(
+            x for x in AREAS if all(x in each for each in estimates.values()) or x == "auc"
+        )
         self.alone = len(self.runs) == 1
         shared = set.intersection(*(set(run.observers) for run in self.runs))
         self.candidates = [self.runs[0].name] if self.alone else sorted(shared)  # for judge

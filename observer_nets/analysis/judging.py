@@ -59,7 +59,10 @@ class Judge:
     def _marks(self, ratings: roc.Ratings, said: Arrays) -> roc.Marks:
         there, made = ~np.isnan(self.truth["position"][..., 0]), said["rating"] > -np.inf
         owner, case = there.nonzero()[0], made.nonzero()[0]
-        marks, lesions = said["mark"][made] * self.spacing, self.truth["position"][there] * self.spacing
+        marks, lesions = (
+            said["mark"][made] * self.spacing,
+            self.truth["position"][there] * self.spacing,
+        )
         hit = roc.match_marks(case, marks, owner, lesions, self.tolerance or 0)
         return roc.Marks(len(there), owner, case, hit, said["rating"][made], group=ratings.group)
 
@@ -71,4 +74,6 @@ def mean_error(judged: Judged, power: int) -> roc.Statistic:
     values = judged.errors[present] ** power
     value = float(values.mean() ** (1 / power))
     slope = 1 / (power * value ** (power - 1) or math.inf)
-    return roc.Statistic(value, (Sample(slope * values, None, None if group is None else group[present]),))
+    return roc.Statistic(
+        value, (Sample(slope * values, None, None if group is None else group[present]),)
+    )

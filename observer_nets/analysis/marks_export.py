@@ -24,7 +24,10 @@ def write_marks(system: System, path: Path) -> None:
 
 
 def write_lesions(system: System, path: Path) -> None:
-    marks, positions = next(iter(system.observers.values())).judged[0].marks, system.truth["position"]
+    marks, positions = (
+        next(iter(system.observers.values())).judged[0].marks,
+        system.truth["position"],
+    )
     assert marks
     rows = ~np.isnan(positions[..., 0])
     lesions = rows.cumsum(1) * rows

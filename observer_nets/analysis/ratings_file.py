@@ -64,7 +64,9 @@ def read_ratings(table: Table) -> Rated:
     notes += table_checks.check_codes(table, frame)
     # A detection study is exported with the one location there is, on every row.
     localizes = "location" in table and not (
-        frame["truth"].max() == 1 and (frame["location"] == 1).all() and EXTRA["correct"] not in table
+        frame["truth"].max() == 1
+        and (frame["location"] == 1).all()
+        and EXTRA["correct"] not in table
     )
     ratings, hashes = {}, ids.hash().to_numpy()  # as text they match another table's, but slowly
     for rows in frame.partition_by("observer"):

@@ -9,8 +9,10 @@ from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import System
 
 UNRESTRICTED = ("cnn", "score-io")  # they could learn any step, so that none can really help them
+UNCLEAR = ("not shown", "negligible")
 REFERENCES = (IDEAL, *UNRESTRICTED, "jcqo", "ho")
 MAX_LAST_GAIN = 0.02  # of a Hotelling template from samples, for it to count as converged
+SMALLEST = 0.01  # of d_A: a change that fitting an observer to samples could make
 MAX_SENTENCES = 6
 Key = tuple[str, str]
 
@@ -58,11 +60,14 @@ def stage_results(
 def _effect(name: str, change: Interval, before: RunResult, after: RunResult) -> str:
     if change.ci[0] <= 0 <= change.ci[1]:
         return "not shown"
+    lower, higher = (
+        run.observers[name] for run in (before, after)[:: 1 if change.value > 0 else -1]
+    )
     if change.value > 0 and name in UNRESTRICTED:
         return "under-trained before"
-    lower = (before if change.value > 0 else after).observers[name]
-    if (lower.last_gain or 0) > MAX_LAST_GAIN:
-        return "too few samples"
+    # A template from samples falls short by about what the last half of them added.
+    if lower.d_a.value > (1 - SMALLEST - 2 * max(0, lower.last_gain or 0)) * higher.d_a.value:
+        return "too few samples" if (lower.last_gain or 0) > MAX_LAST_GAIN else "negligible"
     return "gain" if change.value > 0 else "loss"
 
 
@@ -70,17 +75,18 @@ def stage_sentences(results: Sequence[StageResult], level: float) -> list[str]:
     steps = [each for each in results if each.change]
     several = len({each.first for each in results}) > 1
     clear = sorted(
-        (each for each in steps if each.effect != "not shown"),
+        (each for each in steps if each.effect not in UNCLEAR),
         key=lambda each: each.effect != "under-trained before",
     )
-    sentences = [_sentence(each, each.run if several else each.stage) for each in clear]
+    sentences = [_sentence(each, _step(each, several)) for each in clear]
     if (more := len(sentences) - MAX_SENTENCES) > 0:
         sentences[MAX_SENTENCES:] = [f"The table of stages has {more} more such changes."]
-    if unclear := [each for each in steps if each.effect == "not shown"]:
+    if unclear := [each for each in steps if each.effect in UNCLEAR]:
         widest = max(unclear, key=lambda each: max(map(abs, each.change.ci if each.change else ())))
         sentences.append(
             f"No {'other ' * bool(clear)}step is shown to change an observer's "
-            f"{TITLES[widest.figure]}. The least certain is {widest.stage}, for {widest.observer}: "
+            f"{TITLES[widest.figure]} by much. The most that is possible is by "
+            f"{_step(widest, several)}, for {widest.observer}: "
             f"{widest.change:+z.4f}."
         )
     corrected = f"The confidence level is {100 * level:g}% for all of these changes together."
@@ -89,6 +95,11 @@ def stage_sentences(results: Sequence[StageResult], level: float) -> list[str]:
 
 def under_training(results: Sequence[StageResult]) -> Iterator[str]:
     return (_sentence(x, x.run) for x in results if x.effect == "under-trained before")
+
+
+def _step(result: StageResult, several: bool) -> str:
+    system = "/".join(x for x in result.run.split("/") if not x.startswith("stage="))
+    return f"{result.stage} (in {system})" if several else result.stage
 
 
 def _sentence(result: StageResult, step: str) -> str:

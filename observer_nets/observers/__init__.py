@@ -10,15 +10,12 @@ from observer_nets.observers.linear import LinearObserver
 from observer_nets.observers.paper_network import PaperNetwork
 from observer_nets.observers.residual_network import ResidualNetwork
 from observer_nets.observers.score import ScoreObserver
-from observer_nets.observers.torchvision_network import TorchvisionNetwork
 from observer_nets.observers.search.network import SearchNetwork
 from observer_nets.observers.search.scanning import ScanningObserver
 from observer_nets.observers.search.score import ScoreSearch
+from observer_nets.observers.torchvision_network import TorchvisionNetwork
 
 __all__ = [
-    "ScanningObserver",
-    "ScoreSearch",
-    "SearchNetwork",
     "BandNetwork",
     "ChannelizedQuadraticObserver",
     "ClassStatistics",
@@ -27,7 +24,10 @@ __all__ = [
     "Observer",
     "PaperNetwork",
     "ResidualNetwork",
+    "ScanningObserver",
     "ScoreObserver",
+    "ScoreSearch",
+    "SearchNetwork",
     "TorchvisionNetwork",
     "ideal_observer",
 ]

@@ -56,7 +56,9 @@ def answers(task: Task, scores: Tensor, by_maximum: bool = False) -> dict[str, T
     if task.search:
         box = task.search.box
         coordinates = torch.unravel_index(places, scores.shape[2:])
-        found["mark"] = torch.stack([x + y.start for x, y in zip(coordinates, box, strict=True)], -1)
+        found["mark"] = torch.stack(
+            [x + y.start for x, y in zip(coordinates, box, strict=True)], -1
+        )
     else:
         found["location"] = places + 1
     return found | {"rating": ratings}

@@ -45,7 +45,9 @@ class TemplatePath(nn.Module):
         self.weights = nn.Parameter(torch.zeros(units, POWERS))
 
     @torch.no_grad()
-    def adopt(self, hotelling: HotellingObserver, standardised: Tensor, sd: Tensor, trusted: bool = False) -> None:
+    def adopt(
+        self, hotelling: HotellingObserver, standardised: Tensor, sd: Tensor, trusted: bool = False
+    ) -> None:
         """Take the templates, for images less their mean and divided by sd, like those given. Those
         of known signals are `trusted` as they are."""
         templates = hotelling.templates.flatten(1) * sd

@@ -42,7 +42,10 @@ CURVES = {
         "eroc", "Expected utility",
         lambda rated: [roc.lroc_curve(x.estimates) for x in rated.judged if x.estimates],
     ),
-    "alroc": Kind("lroc", "Fraction found and localized", lambda x: [*map(roc.lroc_curve, x.ratings)]),
+    "alroc": Kind(
+        "lroc", "Fraction found and localized",
+        lambda rated: [*map(roc.lroc_curve, rated.ratings)],
+    ),
     "auc": Kind("roc", "True-positive fraction", lambda x: [*map(roc.roc_curve, x.ratings)]),
 }  # fmt: skip
 

@@ -37,7 +37,9 @@ def check_free(folder: Path, with_tables: bool, writing: Iterable[str] = ()) -> 
     if folder.is_file():
         raise InputError(f"`out=`: {folder} is a file")
     ours = {*unchanged_files(folder), *undigested_files(folder)}
-    names = "|".join([PAGE, EVALUATION, PLOTS, *([TABLES] if with_tables else []), *map(re.escape, writing)])
+    names = "|".join(
+        [PAGE, EVALUATION, PLOTS, *([TABLES] if with_tables else []), *map(re.escape, writing)]
+    )
     for path in folder.glob("*"):
         if re.fullmatch(names, path.name, re.IGNORECASE) and path.name not in ours:
             raise InputError(

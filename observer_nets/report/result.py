@@ -85,7 +85,7 @@ class Result(Findings):
 
         Args:
             ax: Matplotlib axes; by default, those of a new pyplot figure.
-            curve: "afroc", "eroc", "lroc" or "roc"; by default the first that applies. A reader study
+            curve: "afroc", "eroc", "lroc" or "roc"; by default the first that applies. A study
                 has its figure's curve, averaged over readers; one of marks also has "froc".
         """
         import matplotlib.axes  # only now, since it is slow to import

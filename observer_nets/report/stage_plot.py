@@ -26,7 +26,7 @@ def stages_figure(findings: Findings) -> Figure:
             for axes, points in zip(panels, (detectability, shares), strict=True):
                 if finite := [(at, x.value, *x.ci) for at, x in points if np.isfinite(x.ci).all()]:
                     at, values, *ends = np.array(finite).T
-                    label = f" {name}"
+                    label = f" {name}" + " (reads the data)" * (name == "ideal")
                     axes.errorbar(
                         at, values, np.abs(ends - values), capsize=3, label=label, **style
                     )

@@ -52,7 +52,9 @@ def prepare(
 
     defaults = _defaults(scale)
     cnn, jcqo = defaults["cnn"], defaults["jcqo"]
-    chosen = layered(merge(defaults, {"cnn": {"band": None if task.search else narrow_band(viewed)}})).cnn
+    chosen = layered(
+        merge(defaults, {"cnn": {"band": None if task.search else narrow_band(viewed)}})
+    ).cnn
     if chosen.family == "fast":
         cnn |= _fast_defaults(scale, cnn, chosen, known_signals(viewed))
         work = image_cost(scale.pixels, chosen.band)

@@ -8,17 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from data_gen import SimulatedTask, Task
 from data_gen.axes import Size
 from data_gen.errors import InputError
 from data_gen.io.dataset import Dataset
 from data_gen.moments import MomentEstimator, variance_floor
 from data_gen.plugins import call_user
+from observer_nets.observers import Observer
 from observer_nets.observers.channel_families import Centre
 from observer_nets.observers.linear import Channels, LinearObserver
 from observer_nets.training.context import Context, Method
 from observer_nets.training.exact_intervals import exact_statistics
 from observer_nets.training.search import scanned
-from observer_nets.observers import Observer
 from observer_nets.training.settings import TrainingSettings
 
 IMAGES_A_CHANNEL = 2  # in a training set, for a CHO to be fitted by default
@@ -84,6 +85,13 @@ class LinearMethod(Method):
 
     def internal_noise(self, settings: TrainingSettings) -> float:
         return 0.0
+
+    def check(self, task: Task, settings: TrainingSettings) -> None:
+        if self.spatial and isinstance(task, SimulatedTask) and task.chain.stages[-1].complex:
+            raise InputError(
+                f"{self.title or 'this observer'} needs real images, and these complex ones cannot "
+                "be traced back to the object. End the processing with a step that gives real ones"
+            )
 
     @torch.no_grad()
     def fit(self, context: Context) -> LinearObserver:

@@ -137,7 +137,9 @@ def choose(
     if names:
         chosen = [method_of(name) for name in ([names] if isinstance(names, str) else names)]
     elif isinstance(task, Dataset):
-        usual = {name: m for name, m in OBSERVERS.items() if m.min_images is not None and m.suits(task)}
+        usual = {
+            name: m for name, m in OBSERVERS.items() if m.min_images is not None and m.suits(task)
+        }
         lacking = {name: why for name, m in usual.items() if (why := m.lacks(task, settings))}
         chosen = [method for name, method in usual.items() if name not in lacking]
         if reasons := "; ".join(map(" ".join, lacking.items())):

@@ -11,10 +11,10 @@ from torch import Tensor
 from data_gen import Cases, Task
 from data_gen.moments import GIBIBYTE_OF_PIXELS
 from data_gen.task import block_size
+from data_gen.unknowns import POSITION
 from observer_nets import roc
 from observer_nets.devices import room
 from observer_nets.observers import Observer, SearchNetwork
-from data_gen.unknowns import POSITION
 from observer_nets.observers.network import cross_entropy, most_likely
 
 DIVERGED = "training diverged. Lower cnn.learning_rate, or for score-io score.learning_rate"

@@ -105,4 +105,9 @@ def scanner_of(feed: Feed, step: str) -> Scanner:
             f"processing: {step} needs the scanner's counts, of the size {shape}, which the step "
             "before it does not give"
         )
+    if not 0.1 < feed.examples.mean() / feed.data.mean() < 10 and feed.data.mean() > 1:
+        raise InputError(
+            f"processing: {step} takes the logarithm itself, and needs counts of about "
+            f"{feed.data.mean():.3g}. The step before it gives {feed.examples.mean():.3g}"
+        )
     return scanner

@@ -45,5 +45,5 @@ def ideal_observer(task: Task) -> Observer:
     raise InputError(
         "observer 'ideal' cannot be computed for this task. It needs a known signal on a known "
         "background, Gaussian classes, or a lumpy background in Gaussian or Poisson noise with no "
-        "acquisition"
+        "acquisition. An acquisition may not be random"
     )

@@ -42,7 +42,9 @@ def of_mixture(task: SimulatedTask, for_known: Callable[[Task], Observer]) -> Ob
     forms, size = [signal.as_variants() for signal in task.placed_signals], task.grid.size
     known = [Signal(image) for each in forms for image in each.images(size).double()]
     centred, search = task.centred().with_signals(known), task.search
-    if any(x.source or not x.complete for x in forms) or (task.background.random and not centred.gaussian):
+    if any(x.source or not x.complete for x in forms) or (
+        task.background.random and not centred.gaussian
+    ):
         raise InputError(
             "observer 'ideal' needs, for a free search or a random signal, a known or Gaussian "
             "background and a signal with no more than random settings"

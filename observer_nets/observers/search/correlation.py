@@ -19,7 +19,9 @@ def correlate(images: Tensor, kernels: Tensor, ends: Ends, edges: str = "constan
     """
     sides, size = kernels.shape[1:], images.shape[1:]
     before = [max(0, side // 2 - start) for side, (start, _) in zip(sides, ends, strict=True)]
-    after = [max(0, side // 2 + stop - n) for side, (_, stop), n in zip(sides, ends, size, strict=True)]
+    after = [
+        max(0, side // 2 + stop - n) for side, (_, stop), n in zip(sides, ends, size, strict=True)
+    ]
     if edges == "constant":  # for which one gap between the two edges is enough
         lengths = [n + max(x) for n, *x in zip(size, before, after, strict=True)]
         before = [0] * len(size)
@@ -31,7 +33,9 @@ def correlate(images: Tensor, kernels: Tensor, ends: Ends, edges: str = "constan
     axes = tuple(range(-len(size), 0))
     filling = [x for n, side in zip(lengths[::-1], sides[::-1], strict=True) for x in (0, n - side)]
     centred = nn.functional.pad(kernels, filling).roll([-(side // 2) for side in sides], axes)
-    spectra = torch.fft.rfftn(images, lengths, axes)[:, None] * torch.fft.rfftn(centred, dim=axes).conj()
+    spectra = (
+        torch.fft.rfftn(images, lengths, axes)[:, None] * torch.fft.rfftn(centred, dim=axes).conj()
+    )
     box = (slice(start + x, stop + x) for (start, stop), x in zip(ends, before, strict=True))
     return torch.fft.irfftn(spectra, lengths, axes)[..., *box]
 

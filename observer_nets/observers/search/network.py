@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from data_gen import Cases
-from data_gen.unknowns import POSITION
 from data_gen.axes import Size, along_axes, patches
+from data_gen.unknowns import POSITION
 from observer_nets.observers.residual_network import ResidualNetwork
 from observer_nets.observers.search.correlation import whole_maps
 from observer_nets.observers.search.scanning import ScanningObserver
@@ -70,14 +70,16 @@ class SearchNetwork(ResidualNetwork, kind="search-network"):
         """Every place has the same head."""
 
     def cross_entropy(self, maps: Tensor, classes: Tensor) -> Tensor:
-        """Each case's, over no signal and each pixel of each map. A map is as likely as no signal."""
+        """Each case's, over no signal and each pixel. A whole map is as likely as no signal."""
         absent = math.log(self.skip.scanning.offsets[0].numel())
         logits = nn.functional.pad(maps.flatten(1), (1, 0), value=absent)
         return nn.functional.cross_entropy(logits, classes, reduction="none")
 
     def classes(self, cases: Cases) -> Tensor:
         index = (cases.labels - 1).clamp(min=0)
-        each = zip(cases.truth[POSITION].nan_to_num().T, self.skip.scanning.ends, self.size, strict=True)
+        each = zip(
+            cases.truth[POSITION].nan_to_num().T, self.skip.scanning.ends, self.size, strict=True
+        )
         for at, (start, stop), length in each:
             index = index * length + at.round().long().clamp(start, stop - 1)
         return (index + 1) * (cases.labels > 0)
@@ -103,7 +105,9 @@ class SearchNetwork(ResidualNetwork, kind="search-network"):
             len(cells), -1, *(POINTS * n for n in self.grid)
         )
         each = zip(self.skip.scanning.ends, self.grid, strict=True)
-        spreads = [_interpolation(x, self.stride / POINTS, POINTS * n, points.device) for x, n in each]
+        spreads = [
+            _interpolation(x, self.stride / POINTS, POINTS * n, points.device) for x, n in each
+        ]
         offsets, factors = along_axes(points, spreads).chunk(2, 1)
         return self.whole(skipped.addcmul(skipped, factors, value=GAIN) + offsets)
 

@@ -65,7 +65,9 @@ class ScanningObserver(Observer, kind="scanning"):
 
     @classmethod
     @torch.no_grad()
-    def of(cls, observer: Any, centre: Sequence[int], mean: Tensor, ends: Ends) -> "ScanningObserver":
+    def of(
+        cls, observer: Any, centre: Sequence[int], mean: Tensor, ends: Ends
+    ) -> "ScanningObserver":
         """From an observer with `templates` for a signal at a centre. `mean` is the mean image."""
         kernels = kernels_about(observer.templates, centre, LEFT_OUT)
         scanning = cls(mean.shape, len(kernels), ends, kernels.shape[1:]).to(kernels.device)
@@ -126,7 +128,9 @@ class ScanningObserver(Observer, kind="scanning"):
         for part in deviations.split(at_once):
             maps = correlate(part, self.kernels, self.ends, self.edges) + offsets
             mixed = len(self.kernels) > self.location_count
-            parts.append(maps.unflatten(1, (self.location_count, -1)).logsumexp(2) if mixed else maps)
+            parts.append(
+                maps.unflatten(1, (self.location_count, -1)).logsumexp(2) if mixed else maps
+            )
         return torch.cat(parts)
 
     def exhibits(self) -> dict[str, Tensor]:

@@ -34,7 +34,9 @@ class ScoreSearch(Observer, kind="score-search"):
         self, size: Size, location_count: int, learned: dict[str, Any], scanning: dict[str, Any],
         sides: Size,
     ) -> None:  # fmt: skip
-        super().__init__(size, location_count, learned=learned, scanning=scanning, sides=tuple(sides))
+        super().__init__(
+            size, location_count, learned=learned, scanning=scanning, sides=tuple(sides)
+        )
         self.learned, self.scanning = ScoreObserver(**learned), ScanningObserver(**scanning)
         self.register_buffer("signal", torch.zeros(1, *sides))
 
@@ -51,10 +53,16 @@ class ScoreSearch(Observer, kind="score-search"):
         middle = torch.tensor(self.signal.shape[1:], device=pixels.device) // 2
         reach = (self.signal.square().sum() / self.signal.square().max()) ** (1 / len(ends))
         scores, nearest = self._corrected(linear, deviations), torch.full_like(linear, math.inf)
-        waiting = (linear + scores).flatten(1)  # without a shift, the network explains a signal away
+        waiting = (linear + scores).flatten(
+            1
+        )  # without a shift, the network explains a signal away
         for _ in range(SHORTLIST):
             chosen, shifted = pixels[waiting.argmax(1)], deviations.clone()
-            add_patches(shifted, self.signal.expand(len(chosen), *self.signal.shape[1:]) / -2, chosen - middle)
+            add_patches(
+                shifted,
+                self.signal.expand(len(chosen), *self.signal.shape[1:]) / -2,
+                chosen - middle,
+            )
             distances = torch.cdist(chosen.float(), pixels.float()).view_as(linear)
             own = (distances < nearest) & (distances < 2 * reach)
             scores = torch.where(own, self._corrected(linear, shifted), scores)
@@ -66,4 +74,6 @@ class ScoreSearch(Observer, kind="score-search"):
         band = self.learned.band
         missed = self.learned.missed(band.points(deviations)) @ band.whitener.T
         images = band.bases(missed.view(-1, *band.size), inverse=True)
-        return linear - self.learned.trust * correlate(images, self.signal, self.scanning.ends)[:, 0]
+        return (
+            linear - self.learned.trust * correlate(images, self.signal, self.scanning.ends)[:, 0]
+        )

@@ -12,10 +12,13 @@ from torch import Tensor
 
 from data_gen import SimulatedTask, Stream
 from data_gen.signals import Signal
-from observer_nets.training.context import Context
-from observer_nets.training.search import scanning_hotelling
-from observer_nets.observers import SearchNetwork
-from observer_nets.observers import BandNetwork, PaperNetwork, ResidualNetwork, TorchvisionNetwork
+from observer_nets.observers import (
+    BandNetwork,
+    PaperNetwork,
+    ResidualNetwork,
+    SearchNetwork,
+    TorchvisionNetwork,
+)
 from observer_nets.observers.grid_network import GridNetwork
 from observer_nets.observers.network import Network
 from observer_nets.observers.template_path import wiener_gains
@@ -27,6 +30,8 @@ from observer_nets.training.cnn.multi_signal import (
     allows_multi_signal,
 )
 from observer_nets.training.cnn.muon import Muon
+from observer_nets.training.context import Context
+from observer_nets.training.search import scanning_hotelling
 from observer_nets.training.validation import ValidationResult
 
 COMPONENTS, MAX_TEMPLATES, MAX_SEARCHED = 12, 72, 8  # for a class; in all; and in all, in a search
@@ -175,9 +180,13 @@ class FastFamily(Family):
             return self._search_network(units, components, shares)
         smooth = wiener_gains(self._examples - context.hotelling.mean).shape if units else ()
         shape = task.size, task.location_count, 0, self.settings.width, units, smooth
-        network = BandNetwork(*shape, band=band) if band else ResidualNetwork(*shape, shares.shape[1])
+        network = (
+            BandNetwork(*shape, band=band) if band else ResidualNetwork(*shape, shares.shape[1])
+        )
         standardised = self._standardise(network, context.hotelling.mean)
-        network.skip.adopt(components.hotelling, standardised, network.sd, components is not context)
+        network.skip.adopt(
+            components.hotelling, standardised, network.sd, components is not context
+        )
         network.skip.offsets += shares.flatten().log().to(task.device)
         if isinstance(network, BandNetwork):
             statistics = context.moments.statistics
@@ -201,7 +210,9 @@ class FastFamily(Family):
         """A few known signals that stand for each class's random one, with their shares."""
         context, classes = self.trainer.context, self.task.location_count
         task = context.centred.task
-        if not (isinstance(task, SimulatedTask) and task.is_linear and task.placed_signals[0].variants):
+        if not (
+            isinstance(task, SimulatedTask) and task.is_linear and task.placed_signals[0].variants
+        ):
             return context, torch.ones(classes, 1)
         most = (MAX_SEARCHED if self.task.search else MAX_TEMPLATES) // classes
         signals, shares = [], []
@@ -250,7 +261,9 @@ class _SkipObjective(Objective):
     def forward(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.network.skip((images - self.network.mean) / self.network.sd)
         network = self.network
-        loss = self.entropy(network.whole(scores) if isinstance(network, SearchNetwork) else scores, targets)
+        loss = self.entropy(
+            network.whole(scores) if isinstance(network, SearchNetwork) else scores, targets
+        )
         return loss, loss
 
 

@@ -171,7 +171,10 @@ class Trainer:
             first = stream.child("labels").indices(classes, 1)
             labels = (self.task.labels(0, self._share) + first) % classes
             cases = self.task.cases(labels if stage.objective.with_signals else 0 * labels, stream)
-            targets, network = one_hot(cases.labels, self.task.location_count), stage.objective.network
+            targets, network = (
+                one_hot(cases.labels, self.task.location_count),
+                stage.objective.network,
+            )
             targets = network.classes(cases) if isinstance(network, SearchNetwork) else targets
         if stage.objective.with_backgrounds:
             cases = self.task.with_imaged_backgrounds(cases)

@@ -7,16 +7,16 @@ from torch import Tensor
 
 from data_gen import Cases, SimulatedTask, Task
 from observer_nets.observers import Observer, ScoreSearch
-from observer_nets.observers.search.correlation import kernels_about
-from observer_nets.observers.search.scanning import LEFT_OUT
-from observer_nets.training.search import centre_of, scanning_hotelling
 from observer_nets.observers.band import CELL
 from observer_nets.observers.score import TRUST_IMAGES, ScoreObserver, is_additive, require_additive
+from observer_nets.observers.search.correlation import kernels_about
+from observer_nets.observers.search.scanning import LEFT_OUT
 from observer_nets.training.cnn.band import check_band, covariances, find_band, image_cost
 from observer_nets.training.cnn.families import MUON_RATE_RATIO, muon_stage
 from observer_nets.training.cnn.loop import Objective, Trainer
 from observer_nets.training.cnn.method import training_task
 from observer_nets.training.context import Context, Method
+from observer_nets.training.search import centre_of, scanning_hotelling
 from observer_nets.training.settings import TrainingSettings
 
 
