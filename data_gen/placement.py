@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from data_gen.axes import per_image
+from data_gen.backgrounds import Background
 from data_gen.grid import Grid
-from data_gen.signals import Signal
+from data_gen.signals import Signal, SignalModel
 from data_gen.streams import Stream
 from data_gen.unknowns import POSITION, Lesions, SearchRegion, add_patches
 from data_gen.variants import Variants
@@ -99,6 +100,22 @@ class Placement:
         add_patches(images, patches * per_image(chosen[rows], patches), corners[rows], rows)
         for name in values.keys() & truth.keys():
             truth[name][rows] = torch.where(chosen[rows], values[name].float(), truth[name][rows])
+
+
+def movable(signal: Signal, model: SignalModel, grid: Grid, background: Background) -> Signal:
+    """If the edges cut a signal at the centre, it is made again on a larger grid, since a search
+    may move those parts into view."""
+    patch = signal.as_variants()
+    each = zip(patch.corner, patch.patches.shape[1:], grid.size, strict=True)
+    if not patch.complete or all(0 < first < n - side for first, side, n in each):
+        return signal
+    large = dataclasses.replace(grid, size=tuple(2 * n + 1 for n in grid.size))
+    whole = model.place(large, (grid.size,), background)[0].as_variants()
+    corner = tuple(x - n + n // 2 for x, n in zip(whole.corner, grid.size, strict=True))
+    whole = dataclasses.replace(whole, corner=corner)
+    return (
+        Signal.of(whole, grid.size) if signal.variants else dataclasses.replace(signal, uncut=whole)
+    )
 
 
 def _add_draws(

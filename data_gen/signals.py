@@ -34,6 +34,7 @@ class Signal:
     factors: tuple[Tensor, ...] | None = None
     background: Background | None = None  # if this class has another one, with the same mean
     variants: Variants | None = None  # in place of factors, the forms that it may take
+    uncut: Variants | None = None  # for a search, with the parts that lie beyond the image
 
     @classmethod
     def of(cls, variants: Variants, size: Size) -> "Signal":
@@ -46,8 +47,8 @@ class Signal:
 
     def as_variants(self) -> Variants:
         """As patches, which can be moved."""
-        if self.variants or not self.factors:
-            return self.variants or Variants.of(self.mean[None])
+        if self.uncut or self.variants or not self.factors:
+            return self.uncut or self.variants or Variants.of(self.mean[None])
         outline = Variants.of(self.variance().sqrt()[None])
         box = [
             slice(x, x + n) for x, n in zip(outline.corner, outline.patches.shape[1:], strict=True)

@@ -22,7 +22,7 @@ from data_gen.imaging.mri import Mri
 from data_gen.imaging.noise import NoiseStage
 from data_gen.imaging.stage import Feed
 from data_gen.io.source import FileSource
-from data_gen.placement import Placement
+from data_gen.placement import Placement, movable
 from data_gen.plugins import UserFunction
 from data_gen.random_signals import StoredLesions
 from data_gen.settings import Settings
@@ -151,6 +151,8 @@ class SimulatedTask(Task):
         def place() -> list[Signal]:
             settings = self.settings
             signals = settings.signal.place(self.grid.space, settings.places, self._object)
+            if settings.search:
+                signals = [movable(signals[0], settings.signal, self.grid, self._object)]
             return [*map(settings.channels.of_signal, signals)] if settings.channels else signals
 
         return self._own_signals or self._keep("signals", place)

@@ -44,7 +44,7 @@ def test_a_search_puts_each_signal_where_its_truth_says(size):
     assert cases.labels.float().mean() == 0.5 and not cases.images[::2].any()
     at, widths = cases.truth["position"][1::2].numpy(), cases.truth["width"][1::2].numpy()
     for image, centre, width in zip(cases.images[1:40:2], at, widths, strict=False):
-        assert image.numpy() == pytest.approx(blob(size, centre, width), abs=0.02 * 30)
+        assert image.numpy() == pytest.approx(blob(size, centre, width), abs=1e-3)
     assert set(map(tuple, at)) == set(places(size))
     assert stats.kstest(widths, stats.uniform(0.7, 1.3).cdf).pvalue > 0.01
 
@@ -140,7 +140,7 @@ def test_a_users_function_estimates_and_a_position_is_judged_by_its_distance():
     assert guess["<lambda>"].bias.value == pytest.approx(-0.35, abs=0.03)
     made = task(estimate={"parameter": "position", "width": 1}, noise={"kind": "gaussian", "sd": 1})
     shifted = on.evaluate({"off": lambda x: x.roll(1, 2)}, made, cases=400)["off"]
-    assert 1 / 11 > 1 - shifted.rmse.value**2 - 0.05 and shifted.bias is None
+    assert 1 - shifted.rmse.value**2 - 0.05 < 1 / 11 and shifted.bias is None
     assert shifted.aeroc.value == pytest.approx((10 * math.exp(-0.5) + 1) / 11, abs=0.03)
 
 

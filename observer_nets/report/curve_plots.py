@@ -101,9 +101,10 @@ def froc_figure(systems: Sequence[System]) -> Figure:
         for name, rated in system.observers.items()
     }
     rates = np.geomspace(1 / 64, 8, 100)
-    for (label, judged), style in zip(lines.items(), styles_for(lines).values(), strict=True):
+    styles = styles_for(lines)
+    for label, judged in lines.items():
         heights = [roc.froc_curve(each.marks).at(rates) for each in judged if each.marks]
-        axes.semilogx(rates, np.mean(heights, 0), label=f" {label}", markevery=0.2, **style)
+        axes.semilogx(rates, np.mean(heights, 0), label=f" {label}", markevery=0.2, **styles[label])
     axes.set_xticks([1 / 64, 1 / 8, 1, 8], ["1/64", "1/8", "1", "8"])
     axes.minorticks_off()
     axes.set(xlabel="False marks a case", ylabel=CURVES["afroc"].height, ylim=(0, 1.005))
