@@ -381,7 +381,7 @@ class SimulatedTask(Task):
         signal, stock = self.settings.signal, None
         if isinstance(signal, StoredLesions) and not self._own_signals:
             variants = Variants(signal.patches(signal.rows(self._split)).to(self.device), ())
-            gains = self.settings.channels and torch.tensor(self.settings.channels.signal)
+            gains = torch.tensor(self.settings.channels.signal) if self.settings.channels else None
             stock = (variants if gains is None else variants.in_channels(gains)).patches
         return Placement(self.grid, self.placed_signals, self.search, self.lesions, stock)
 

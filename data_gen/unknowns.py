@@ -56,7 +56,7 @@ class SearchRegion(NamedTuple):
         return tuple(n // 2 for n in self.size)
 
     @property
-    def count(self) -> int:
+    def pixels(self) -> int:
         return math.prod(stop - start for start, stop in self.ends)
 
     def draw(self, count: int, stream: Stream) -> Tensor:

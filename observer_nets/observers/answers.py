@@ -71,7 +71,7 @@ def _by_bin(task: Task, scores: Tensor, bins: int) -> Tensor:
         wanted = ", ".join(map(str, shape[bins == 1 :] if task.search else [math.prod(shape)]))
         raise InputError(f"this task needs scores [N, {wanted}] (got {list(scores.shape)})")
     scores = scores.reshape(len(scores), *shape)
-    return scores[..., *task.search.box] if task.search else scores.mT
+    return scores[:, :, *task.search.box] if task.search else scores.mT
 
 
 def _near(task: Task, scores: Tensor) -> Tensor:

@@ -62,7 +62,8 @@ class LinearMethod(Method):
         tensor(1)
     """
 
-    needs_training, spatial = False, True
+    needs_training = False
+    spatial: bool | None = True
 
     def channels(self, site: Site) -> Any:
         """The channels as images, [L, *size]."""
@@ -122,7 +123,8 @@ def _stacked(images: Any) -> Tensor:
 
 
 class Npw(LinearMethod):
-    title, min_images, spatial = "NPW", 0, None
+    title, min_images = "NPW", 0
+    spatial: bool | None = None
 
     def channels(self, site: Site) -> Tensor:
         return site.signal[None]

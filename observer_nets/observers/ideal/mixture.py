@@ -56,13 +56,13 @@ def of_mixture(task: SimulatedTask, for_known: Callable[[Task], Observer]) -> Ob
         if exact and (exact.edges != "circular" or _stays_inside(forms, search)):
             count = len(known) // len(forms)
             return exact.mixed(torch.full((len(forms), count), 1 / count))
-    if len(known) * search.count * math.prod(task.size) > MAX_VALUES:
+    if len(known) * search.pixels * math.prod(task.size) > MAX_VALUES:
         raise InputError(
             "observer 'ideal' has no quick form for this search, and there are too many signals "
             "to try each: use cnn"
         )
     at = torch.cartesian_prod(*(torch.arange(*ends) for ends in search.ends))
-    moved = []
+    moved: list[Signal] = []
     for variants, patch in ((each, patch) for each in forms for patch in each.patches.double()):
         images = patch.new_zeros(len(at), *size)
         add_patches(images, patch[None], variants.corners(len(at), search.centre) + at)
@@ -73,6 +73,6 @@ def of_mixture(task: SimulatedTask, for_known: Callable[[Task], Observer]) -> Ob
 
 def _stays_inside(forms: list[Variants], search: SearchRegion) -> bool:
     """Whether no edge cuts a signal, so that it does not matter if images wrap around."""
-    energy = sum(each.images(search.size).square().sum(0) for each in forms)
+    energy = torch.cat([each.images(search.size) for each in forms]).square().sum(0)
     box = zip(support(energy, CUT_OFF), search.centre, search.ends, strict=True)
     return all(max(middle - x.start, x.stop - 1 - middle) <= start for x, middle, (start, _) in box)

@@ -43,7 +43,7 @@ def correlate(images: Tensor, kernels: Tensor, ends: Ends, edges: str = "constan
 def kernels_about(images: Tensor, centre: Sequence[int], left_out: float) -> Tensor:
     """Images as kernels whose middle is a centre, less a share of their energy at each side."""
     energy = nn.functional.normalize(images.flatten(1), eps=1e-300).square().sum(0)
-    box, padding = support(energy.view(images.shape[1:]), left_out), []
+    box, padding = support(energy.view(images.shape[1:]), left_out), list[int]()
     for own, middle, length in zip(box, centre, images.shape[1:], strict=True):
         reach = max(middle - own.start, own.stop - 1 - middle, 0)
         padding = [reach - middle, middle + reach + 1 - length, *padding]

@@ -21,6 +21,7 @@ GAIN = 0.1  # of the correction's factor, beside its offset
 class ScanningPath(nn.Module):
     """The skip path: a scanning observer, behind a few units that reshape each pixel."""
 
+    sd: Tensor
     wiener = torch.zeros(())  # it removes no background before those units
 
     def __init__(self, scanning: ScanningObserver, units: int) -> None:

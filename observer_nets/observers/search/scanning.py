@@ -50,7 +50,7 @@ class ScanningObserver(Observer, kind="scanning"):
         self, size: Size, location_count: int, ends: Ends, sides: Size, ranks: Size = (),
         edges: str = "reflect", components: int = 1,
     ) -> None:  # fmt: skip
-        self.ends, self.edges = tuple(map(tuple, ends)), edges  # type: ignore[assignment]
+        self.ends, self.edges = tuple((start, stop) for start, stop in ends), edges
         super().__init__(
             size, location_count, ends=self.ends, sides=tuple(sides), ranks=tuple(ranks),
             edges=edges, components=components,
@@ -85,7 +85,7 @@ class ScanningObserver(Observer, kind="scanning"):
     ) -> "ScanningObserver | None":
         """The Hotelling observer of each pixel, if the covariance has a form that allows it."""
         form, size = solvable(statistics.absent), statistics.mean.shape
-        bases, discounts, edges = [], statistics.mean.new_zeros(()), "constant"
+        bases, discounts, edges = list[Tensor](), statistics.mean.new_zeros(()), "constant"
         if isinstance(form, SeparablePlusWhite):
             bases, discounts, variance = form.low_rank()
             kernels = statistics.signals / variance
@@ -108,8 +108,8 @@ class ScanningObserver(Observer, kind="scanning"):
 
     def mixed(self, shares: Tensor) -> "ScanningObserver":
         """With its maps as the components of fewer, given each one's share [maps, components]."""
-        architecture = self.architecture() | {"location_count": len(shares)}
-        mixed = ScanningObserver(**architecture | {"components": shares.shape[1]}).to(self.mean)
+        changes: dict[str, Any] = {"location_count": len(shares), "components": shares.shape[1]}
+        mixed = ScanningObserver(**self.architecture() | changes).to(self.mean)
         mixed.is_linear = False
         mixed.load_state_dict(self.state_dict())
         mixed.offsets += shares.log().view(-1, *[1] * len(self.size)).to(self.mean)

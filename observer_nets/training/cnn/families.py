@@ -215,7 +215,7 @@ class FastFamily(Family):
         ):
             return context, torch.ones(classes, 1)
         most = (MAX_SEARCHED if self.task.search else MAX_TEMPLATES) // classes
-        signals, shares = [], []
+        signals, shares = list[Signal](), []
         for variants in (each.as_variants() for each in task.placed_signals):
             patches, own = variants.clustered(max(1, min(COMPONENTS, most, len(variants.patches))))
             signals += map(Signal, variants.images(task.grid.size, patches.double()))
