@@ -12,10 +12,14 @@ from observer_nets.analysis.readers.findings import ReaderStudyResult
 from observer_nets.analysis.settings import EvaluationSettings
 
 FORMAT_VERSION = 1
+AREAS = ("afroc", "aeroc", "alroc", "auc")  # from the one that asks most of an observer
 TITLES = {
+    "afroc": "AFROC",
+    "aeroc": "AEROC",
     "alroc": "ALROC",
     "auc": "AUC",
     "pcl": "PCL",
+    "cpm": "CPM",
     "partial_alroc": "partial ALROC",
     "pcl_at_fpf": "PCL at FPF",
     "partial_auc": "partial AUC",
@@ -37,9 +41,12 @@ MAX_DISAGREEING = 0.02  # the share of images, for chains to count as converged
 class Figures:
     """Figures of merit, or their differences. Those of localization need several locations."""
 
+    afroc: Interval | None = None
+    aeroc: Interval | None = None
     alroc: Interval | None = None
     auc: Interval | None = None
     pcl: Interval | None = None
+    cpm: Interval | None = None
     partial_alroc: Interval | None = None
     pcl_at_fpf: Interval | None = None
     partial_auc: Interval | None = None
@@ -124,6 +131,8 @@ class ObserverResult(Figures):
     """All that was found about one observer of one system."""
 
     d_a: Interval
+    bias: Interval | None = None  # of its estimates, over the cases with a signal
+    rmse: Interval | None = None
     d_prime: Interval | None = None  # the SNR of a linear observer's scores
     threshold_contrast: Interval | None = None  # at which d′ would be THRESHOLD
     cases: Counts

@@ -19,6 +19,7 @@ class Judged(NamedTuple):
     ratings: roc.Ratings
     estimates: roc.Ratings | None = None  # with their utilities
     errors: np.ndarray | None = None  # of the estimates; of a position, the distances
+    signed: bool = False  # whether those have a sign
     marks: roc.Marks | None = None
     places: np.ndarray | None = None  # of those marks
 
@@ -54,7 +55,7 @@ class Judge:
         else:
             answered = dataclasses.replace(answered, correct=None)
         utility = np.exp(-0.5 * (errors / self.width) ** 2)
-        return Judged(ratings, dataclasses.replace(answered, utility=utility), errors)
+        return Judged(ratings, dataclasses.replace(answered, utility=utility), errors, "estimate" in said)
 
     def _marks(self, ratings: roc.Ratings, said: Arrays) -> roc.Marks:
         there, made = ~np.isnan(self.truth["position"][..., 0]), said["rating"] > -np.inf

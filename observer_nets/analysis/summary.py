@@ -33,6 +33,7 @@ from observer_nets.analysis.fourier_route import add_fourier
 from observer_nets.analysis.ideal_gap import IDEAL, add_ideal_gaps
 from observer_nets.analysis.readers.conclusion import reader_conclusion
 from observer_nets.analysis.readers.summary import analysed, summarise_readers
+from observer_nets.analysis.judging import mean_error
 from observer_nets.analysis.settings import FOR_READER_STUDIES, READER_STUDIES, EvaluationSettings
 from observer_nets.analysis.stages import stage_results
 from observer_nets.analysis.system import ObserverRatings, System
@@ -141,6 +142,12 @@ def _estimates(system: System, name: str, fpf: float | None) -> dict[str, roc.Es
         key: roc.over_repeats([figure(ratings) for ratings in system.observers[name].ratings])
         for key, figure in figures.items()
     }
+    judged = system.observers[name].judged
+    if estimates := [roc.aeroc(each.estimates) for each in judged if each.estimates]:
+        found = {"aeroc": roc.over_repeats(estimates), **found}
+    if marks := [each.marks for each in judged if each.marks]:
+        found = {"afroc": roc.over_repeats([*map(roc.afroc, marks)]), **found}
+        found["cpm"] = roc.over_repeats([*map(roc.cpm, marks)])
     if name in system.scale_errors:
         source, error = system.scale_errors[name]
         step = max(2 * error, SMALLEST_STEP)  # so that the slope holds across the interval
@@ -178,6 +185,11 @@ def _observer(
             f"independent cases without a signal above the threshold, or {needed:,} in all, and "
             f"there are {int(independent_cases(first)[0]):,}"
         )
+    if rated.judged and rated.judged[0].errors is not None:
+        powers = {"rmse": 2} | ({"bias": 1} if rated.judged[0].signed else {})
+        for key, power in powers.items():
+            mean = roc.over_repeats([mean_error(each, power) for each in rated.judged])
+            fields[key] = Interval.of(mean, settings)
     record = rated.training[0] if rated.training else {}
     for key in record.keys() & {"bias_corrected", "known_signal"}:
         exact = roc.HotellingEstimate(**record[key])
