@@ -71,11 +71,13 @@ def projected(images: Tensor, templates: Tensor) -> Tensor:
     return (images.reshape(len(images), planes, templates.shape[1]) @ templates.T).flatten(1)
 
 
-def patches(images: Tensor, side: int) -> Tensor:
-    """Images [N, *size] as [N, *(size / side), the pixels of a patch]."""
-    axes = images.ndim - 1
-    tiles = images.reshape(len(images), *(m for n in images.shape[1:] for m in (n // side, side)))
-    return tiles.permute(0, *range(1, 2 * axes, 2), *range(2, 2 * axes + 1, 2)).flatten(1 + axes)
+def patches(images: Tensor, side: int, channels: bool = False) -> Tensor:
+    """Images [N, *space] as [N, *(space / side), the pixels of a patch]. With `channels` they are
+    [N, C, *space], and a patch has each channel's pixels in turn."""
+    count, kinds, *space = (images if channels else images[:, None]).shape
+    tiles = images.reshape(count, kinds, *(m for n in space for m in (n // side, side)))
+    last = tiles.ndim
+    return tiles.permute(0, *range(2, last, 2), *range(1, last, 2)).flatten(1 + len(space))
 
 
 def without_channel(images: Tensor) -> Tensor:

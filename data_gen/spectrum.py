@@ -65,7 +65,7 @@ class Spectrum(Covariance):
         `design_effect` says how far the images are from independent.
         """
         fits, alike = [], (design_effect + 1) / 2
-        mixtures = _uncorrelated(deviations) if channels else None
+        mixtures = uncorrelated_mixtures(deviations) if channels else None
         for periodic in (False, True):
             values = _mixed_transform(deviations, periodic, mixtures)
             power = _power(values, freedom, alike, periodic, channels)
@@ -143,7 +143,7 @@ def _mixed_transform(
     return transform(mixed, periodic, inverse).view(images.shape)
 
 
-def _uncorrelated(deviations: Tensor) -> Tensor:
+def uncorrelated_mixtures(deviations: Tensor) -> Tensor:
     """Mixtures of the channels that are uncorrelated both in the pixels and in their differences.
     Those weigh a smooth background and fine noise unequally, so the mixtures suit each."""
     whole, fine = (

@@ -59,7 +59,7 @@ class GridNetwork(Network):
         self.position = nn.Parameter(torch.zeros(1, width, *grid))
         self.hint = nn.Parameter(torch.randn(width) / 2)
         self.blocks = nn.ModuleList()
-        self.head = nn.Parameter(torch.zeros(location_count, 3 ** len(size), width))
+        self.head = nn.Parameter(torch.zeros(location_count, 3 ** len(grid), width))
         self.bias = nn.Parameter(torch.zeros(location_count))
 
     def architecture(self) -> dict[str, Any]:

@@ -20,16 +20,25 @@ class Network(Observer):
     depth: int
     low_precision = False  # bfloat16 for the convolutions only, and only while training
 
-    def __init__(self, size: Size, location_count: int, **architecture: Any) -> None:
+    def __init__(
+        self, size: Size, location_count: int, channels: bool = False, **architecture: Any
+    ) -> None:
+        """With `channels`, the first axis holds them, and convolutions run along the others."""
+        architecture |= {"channels": True} if channels else {}
         super().__init__(size, location_count, **architecture)
-        if not 1 <= len(size) <= 3:
+        self.channels, self.space = channels, self.size[channels:]
+        if not 1 <= len(self.space) <= 3:
             raise InputError(f"a CNN takes images of one to three axes, not of the size {size}")
         self.register_buffer("sd", torch.ones(()))
-        self.convolution = getattr(nn, f"Conv{len(size)}d")
+        self.convolution = getattr(nn, f"Conv{len(self.space)}d")
+
+    @property
+    def channel_count(self) -> int:
+        return self.size[0] if self.channels else 1
 
     def convolution_precision(self) -> AbstractContextManager[object]:
         # A CPU's bfloat16 convolution in three axes gives wrong gradients on a thin grid.
-        if not self.low_precision or (len(self.size) == 3 and self.mean.is_cpu):
+        if not self.low_precision or (len(self.space) == 3 and self.mean.is_cpu):
             return nullcontext()
         return torch.autocast(self.mean.device.type, torch.bfloat16, cache_enabled=False)
 

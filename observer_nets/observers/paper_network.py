@@ -17,23 +17,28 @@ class PaperNetwork(Network, kind="paper-network"):
     Args:
         size, location_count: The shape of one image, and J.
         depth, width: The number of layers, and of filters in each.
+        channels: Whether the first axis of an image holds channels.
 
     Example:
         >>> PaperNetwork((32, 32), 4, depth=3, width=8)(torch.randn(2, 32, 32)).shape
         torch.Size([2, 4])
     """
 
-    def __init__(self, size: Size, location_count: int, depth: int, width: int) -> None:
-        super().__init__(size, location_count, depth=depth, width=width)
+    def __init__(
+        self, size: Size, location_count: int, depth: int, width: int, channels: bool = False
+    ) -> None:
+        super().__init__(size, location_count, channels, depth=depth, width=width)
         self.depth = depth
         self.convolutions = nn.Sequential()
         for layer in range(depth):
-            convolution = self.convolution(width if layer else 1, width, 5, padding=2)
+            convolution = self.convolution(
+                width if layer else self.channel_count, width, 5, padding=2
+            )
             # torch's default scale would shrink the activations 2.4 times a layer.
             nn.init.kaiming_normal_(convolution.weight, a=SLOPE)
             self.convolutions.extend([convolution, nn.LeakyReLU(SLOPE)])
-        self.convolutions.append(getattr(nn, f"MaxPool{len(size)}d")(2, ceil_mode=True))
-        pooled = math.prod(math.ceil(n / 2) for n in size)
+        self.convolutions.append(getattr(nn, f"MaxPool{len(self.space)}d")(2, ceil_mode=True))
+        pooled = math.prod(math.ceil(n / 2) for n in self.space)
         self.dense = nn.Linear(width * pooled, location_count + 1)
         nn.init.zeros_(self.dense.weight)
 
@@ -43,6 +48,8 @@ class PaperNetwork(Network, kind="paper-network"):
                 layers = (each for each in self.convolutions if isinstance(each, nn.Conv2d))
                 features = folded_features(deviations / self.sd, layers, SLOPE)
             else:
-                features = self.convolutions((deviations / self.sd)[..., None].movedim(-1, 1))
+                standardised = deviations / self.sd
+                last = standardised.movedim(1, -1) if self.channels else standardised[..., None]
+                features = self.convolutions(last.movedim(-1, 1))
         logits = self.dense(features.movedim(1, -1).flatten(1).to(deviations.dtype))
         return logits[:, 1:] - logits[:, :1]
