@@ -58,8 +58,8 @@ def fit(
         device: For the training: "auto", "cpu", "cuda" or "cuda:N".
         progress: Whether to show a progress bar.
         images: In place of a task, `absent` and `present` as arrays, tensors or paths, and any of
-            `axis`, `roi`, `centre`, `locations`, `groups`, `signal`, `pixel_mm`, `folds` and
-            `whole_image`.
+            `axis`, `layout`, `roi`, `centre`, `locations`, `groups`, `signal`, `pixel_mm`, `folds`
+            and `whole_image`.
 
     Example:
         >>> observer = on.fit("ho", "lumpy")

@@ -227,7 +227,7 @@ def with_nan(images):
         ("b.npy", lambda p, x: np.save(p, x[:4]), [], "b.npy has too few images: 4"),
         ("b.npy", lambda p, x: np.save(p, x[:3].repeat(4, 0)), [], "too few independent"),
         ("b.npy", lambda p, x: np.save(p, x[:5]), ["--folds", 1], "too few"),
-        ("b.npy", lambda p, x: np.save(p, x + 0j), [], "complex"),
+        ("b.npy", lambda p, x: np.save(p, x + 0j), [], "2×10×14"),
         ("b.npy", lambda p, x: np.save(p, x.astype(object)), [], "b.npy"),
         ("b.npy", lambda p, x: np.save(p, coloured(x)), [], "colour"),
         ("b.npy", lambda p, x: np.save(p, x[:10]), [], "--axis"),

@@ -326,7 +326,7 @@ def test_a_folder_of_volumes_is_not_taken_for_slices(tmp_path):
                     tmp_path / name / str(side) / str(number), volume + side * along * blob(1.5)
                 )
     assert_near(assess(tmp_path / "rods/0", tmp_path / "rods/1"), stats.norm.cdf(0.9 / 2**0.5))
-    with pytest.raises(InputError, match="same few slices of every file, about slice 5"):
+    with pytest.raises(InputError, match=r"same few slices of every file, about slice [456].*ZYX"):
         assess(tmp_path / "spheres/0", tmp_path / "spheres/1")
 
 

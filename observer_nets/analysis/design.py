@@ -94,12 +94,12 @@ def number_regions(runs: Sequence[RunResult]) -> None:
     known: list[tuple[Region, list[object]]] = []  # each first region, and the scans that have it
     for run, region in ((run, run.region) for run in runs if run.region):
         scan = run.name if run.settings is None else run.settings
-        centre, free = (region.row, region.column), [x for x in known if scan not in x[1]]
-        near = [x for x in free if math.dist((x[0].row, x[0].column), centre) <= region.size / 4]
+        centre, free = region.centre, [x for x in known if scan not in x[1]]
+        near = [x for x in free if math.dist(x[0].centre, centre) <= region.size / 4]
         if not near:
             region.number = len(known) + 1
             known.append((region, [scan]))
             continue
-        twin, scans = min(near, key=lambda x: math.dist((x[0].row, x[0].column), centre))
+        twin, scans = min(near, key=lambda x: math.dist(x[0].centre, centre))
         region.number = twin.number
         scans.append(scan)

@@ -176,6 +176,11 @@ class Region:
     column: float
     size: int
     number: int = 1
+    slice: float | None = None  # in a volume
+
+    @property
+    def centre(self) -> tuple[float, ...]:
+        return self.slice or 0, self.row, self.column
 
 
 @dataclass

@@ -108,8 +108,8 @@ def _run(
     )  # fmt: skip
     known = {key: x.tolist() for key, x in system.measures.items() if x.ndim < 2}
     if "roi" in known:
-        row, column, size = known["roi"]
-        run.region = Region(row, column, int(size))
+        *depth, row, column, size = known["roi"]
+        run.region = Region(row, column, int(size), slice=depth[0] if depth else None)
     if diameter := known.get("diameter"):
         in_mm = diameter * known["pixel_mm"] if "pixel_mm" in known else None
         run.signal = Signal(diameter, in_mm, known.get("contrast"))

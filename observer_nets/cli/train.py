@@ -16,6 +16,7 @@ IMAGE_OPTIONS = (
     "absent",
     "present",
     "axis",
+    "layout",
     "centre",
     "locations",
     "groups",
@@ -30,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_task_arguments(parser, required=False)
     add_shared_arguments(
         parser,
-        "of ho, jcqo, cnn, score-io, eigen-cqo, ideal, cho-lg, cho-dog, cho-gabor, npw and npwe "
-        "(default: the first three; for your own images, all that their number supports)",
+        "of ho, jcqo, cnn, score-io, eigen-cqo, ideal, cho-lg, cho-dog, cho-gabor, cho-ms, npw and "
+        "npwe (default: the first three; for your own images, all that their number supports)",
     )
     add = parser.add_argument
     add(
@@ -53,14 +54,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--present", metavar="FILES", help="with a signal")
     add("--axis", type=int, metavar="N", help="the axis that counts the images, from 0")
     add(
+        "--layout",
+        metavar="AXES",
+        help="the axes of volumes or channels, from N (cases), C, Z, Y and X, as in NZYX or NCYX; "
+        "without N, each file is one case",
+    )
+    add(
         "--roi",
         type=region,
         action="append",
         default=[],
-        metavar="ROW,COLUMN,SIZE",
+        metavar="[SLICE,]ROW,COLUMN,SIZE",
         help="a square about a signal, in pixels from 0 or in mm; repeatable. auto finds them",
     )
-    add("--centre", type=point, metavar="ROW,COLUMN", help="of the signal (default: the middle)")
+    place = "[SLICE,]ROW,COLUMN"
+    add("--centre", type=point, metavar=place, help="of the signal (default: the middle)")
     add("--locations", metavar="TABLE", help="each signal's place: columns image, row, column")
     add("--groups", metavar="TABLE", help="related images: a table, or pairs, files or none")
     add(
@@ -68,7 +76,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the noise-free difference of the classes, or a disc such as disc:4mm",
     )
-    add("--pixel-mm", type=float, metavar="MM", help="a pixel's side (default: from the files)")
+    add(
+        "--pixel-mm",
+        type=sides,
+        metavar="MM",
+        help="a pixel's side, or one along each axis as in 2,0.5,0.5 (default: from the files)",
+    )
     add(
         "--whole-image",
         action="store_const",
@@ -90,8 +103,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def point(text: str) -> tuple[float | str, ...]:
-    row, column = (x if x.endswith("mm") else float(x) for x in text.split(","))
-    return row, column
+    *slices, row, column = (x if x.endswith("mm") else float(x) for x in text.split(","))
+    return *slices, row, column
+
+
+def sides(text: str) -> float | tuple[float, ...]:
+    return tuple(map(float, text.split(","))) if "," in text else float(text)
 
 
 def region(text: str) -> str | tuple[float | str, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from data_gen.axes import Size
+from data_gen.axes import Size, as_real
 from data_gen.errors import InputError
 from data_gen.task import CaseSet, Identity, Task
 
@@ -88,6 +88,8 @@ class Observer(nn.Module):
             images = torch.as_tensor(images, device=self.mean.device)
         except (TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"this observer needs an array of images: {error}") from None
+        if images.is_complex() and images.ndim > 1:  # two channels for each, as files are read
+            images = as_real(images).flatten(1, max(1, images.ndim + 1 - len(self.size)))
         if images.shape[1:] == (1, *self.size):
             images = images[:, 0]
         if images.shape[1:] != self.size:

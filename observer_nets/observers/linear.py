@@ -94,14 +94,14 @@ class Channels(NamedTuple):
     def solve(
         self, absent_mean: Tensor, shift: Tensor, covariance: Tensor, internal: float = 0.0
     ) -> "Solution":
-        """From the statistics of the projections. Directions with no variance are left out."""
+        """From the statistics of the projections."""
         if internal:
             outer = self.mixing @ covariance @ self.mixing.T
             added = internal * outer.diagonal()
-            own = _inverse(outer + added.diag()) @ (self.mixing @ shift)
+            own = inverse(outer + added.diag()) @ (self.mixing @ shift)
             weights, noise_variance = own @ self.mixing, float(own.square() @ added)
         else:
-            weights, noise_variance = _inverse(covariance) @ shift, 0.0
+            weights, noise_variance = inverse(covariance) @ shift, 0.0
         squared_snr = float(weights @ shift)
         offset = -float(weights @ absent_mean) - squared_snr / 2
         return Solution(self, weights, offset, noise_variance**0.5, squared_snr)
@@ -117,5 +117,6 @@ class Solution(NamedTuple):
     squared_snr: float
 
 
-def _inverse(covariance: Tensor) -> Tensor:
+def inverse(covariance: Tensor) -> Tensor:
+    """Directions with no variance are left out."""
     return torch.linalg.pinv(covariance, rtol=MIN_EIGENVALUE, hermitian=True)

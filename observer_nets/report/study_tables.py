@@ -14,6 +14,7 @@ def regions(findings: Findings) -> Section:
     records = {
         repr((run.region, run.signal)): {
             "region": str(at.number),
+            **({} if at.slice is None else {"slice": f"{at.slice:g}"}),
             "row": f"{at.row:g}",
             "column": f"{at.column:g}",
             "side": str(at.size),

@@ -18,6 +18,7 @@ from observer_nets.training.cnn.band import image_cost, narrow_band
 from observer_nets.training.settings import CnnSettings, TrainingSettings
 
 MAX_PASSES = 25  # of a CNN over a dataset
+IMAGES_A_SLICE = 12  # of a class, for each slice that a multi-slice CHO must learn to weigh
 MAX_SLOWDOWN = 1.2  # of a CNN's training by a costly chain, beyond which the budget shrinks
 TORCHVISION_SHARE = 0.03  # of the budget, since those classifiers take far longer an image
 
@@ -69,8 +70,9 @@ def prepare(
         cnn["images"] = min(cnn["images"], max(1000, MAX_PASSES * count))
         cnn["batch"] = min(cnn["batch"], max(8, count // 20))
         jcqo["channels"] = max(1, min(jcqo["channels"], rarest // 4))
+        defaults["cho"] = {"ms": {"slices": max(5, rarest // IMAGES_A_SLICE)}}
         if task.diameter:  # two channels of the right width have nine tenths of a disc's SNR²
-            defaults["cho"] = {"lg": {"channels": max(2, min(5, rarest // 16))}}
+            defaults["cho"]["lg"] = {"channels": max(2, min(5, rarest // 16))}
     else:
         jcqo["channels"] = min(jcqo["channels"], math.prod(task.size))
         defaults["ho"] = {"samples": default_samples(task)}

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from data_gen import SimulatedTask, Task
-from data_gen.axes import Size
+from data_gen.axes import Size, Spacing, in_each_channel
 from data_gen.errors import InputError
 from data_gen.io.dataset import Dataset
 from data_gen.moments import MomentEstimator, variance_floor
 from data_gen.plugins import call_user
 from observer_nets.observers import Observer
-from observer_nets.observers.channel_families import Centre
-from observer_nets.observers.linear import Channels, LinearObserver
+from observer_nets.observers.channel_families import WIDTHS_TRIED, Centre, LaguerreGauss
+from observer_nets.observers.linear import Channels, LinearObserver, Solution
 from observer_nets.training.context import Context, Method
 from observer_nets.training.exact_intervals import exact_statistics
 from observer_nets.training.search import scanned
@@ -40,6 +40,15 @@ class Site:
         return self.moments.task.size
 
     @property
+    def spacing(self) -> Spacing:
+        return self.moments.task.spacing
+
+    @property
+    def space(self) -> Size:
+        """The size without any axis of channels."""
+        return self.size[-len(self.spacing) :]
+
+    @property
     def centre(self) -> Centre:
         return tuple(self.moments.locations[self.location])
 
@@ -52,7 +61,7 @@ class Site:
 class LinearMethod(Method):
     """A linear observer. A subclass needs only `channels`; with one channel, that is the template.
 
-    The site has the image's `size`, the signal's `centre` and its image `signal`.
+    The site has the image's `size` and `spacing`, the signal's `centre` and its image `signal`.
 
     Example:
         >>> class CentrePixel(on.LinearMethod):
@@ -96,21 +105,28 @@ class LinearMethod(Method):
 
     @torch.no_grad()
     def fit(self, context: Context) -> LinearObserver:
-        moments, internal = context.moments, self.internal_noise(context.settings)
-        sites = (Site(moments, j, context.settings) for j in range(context.task.location_count))
+        moments, settings = context.moments, context.settings
+        sites = [Site(moments, j, settings) for j in range(context.task.location_count)]
+        solutions = self.solutions(sites)
+        observer = LinearObserver.of(moments.typical_image().cpu(), solutions)
+        observer.record = self.record(solutions, settings)
+        return observer
+
+    def solutions(self, sites: list[Site]) -> list[Solution]:
+        internal = self.internal_noise(sites[0].settings)
         sets = [(site.location, each) for site in sites for each in self.candidates(site)]
-        outputs = moments.channel_outputs([(location, each.basis) for location, each in sets])
-        best: dict[int, Any] = {}
+        outputs = sites[0].moments.channel_outputs([(at, each.basis) for at, each in sets])
+        best: dict[int, Solution] = {}
         for (location, channels), (mean, shift, covariance) in zip(sets, outputs, strict=True):
             covariance.diagonal().add_(variance_floor(covariance, shift.square()))
             solution = channels.solve(mean, shift, covariance, internal)
             if location not in best or solution.squared_snr > best[location].squared_snr:
                 best[location] = solution
-        observer = LinearObserver.of(moments.typical_image().cpu(), [*best.values()])
-        observer.record = {"channels": len(best[0].weights)}
-        if best[0].channels.width:
-            observer.record["widths"] = [each.channels.width for each in best.values()]
-        return observer
+        return [*best.values()]
+
+    def record(self, solutions: list[Solution], settings: TrainingSettings) -> dict[str, Any]:
+        widths = [each.channels.width for each in solutions]
+        return {"channels": len(solutions[0].weights)} | ({"widths": widths} if widths[0] else {})
 
     def searching(self, context: Context) -> Observer:
         if self.internal_noise(context.settings):
@@ -134,17 +150,18 @@ class Npwe(Npw):
     title, spatial = "NPWE", True
 
     def channels(self, site: Site) -> Tensor:
-        return site.settings.npwe.twice(site.signal[None])
+        return site.settings.npwe.twice(site.signal[None], site.spacing)
 
 
 class Cho(LinearMethod):
     """A CHO whose channels are fixed by a section under `cho`."""
 
     family: str
-    min_images = 0
+    min_images: int | None = 0
 
     def channels(self, site: Site) -> Tensor:
-        return getattr(site.settings.cho, self.family).images(site.size, site.centre)
+        family = getattr(site.settings.cho, self.family)
+        return in_each_channel(family.images(site.space, site.centre, site.spacing), site.size)
 
     def internal_noise(self, settings: TrainingSettings) -> float:
         return settings.cho.internal_noise
@@ -152,6 +169,7 @@ class Cho(LinearMethod):
     def lacks(self, dataset: Dataset, settings: TrainingSettings) -> str | None:
         count = 2 * dataset.worth(dataset.folds()[0].pool)
         need = IMAGES_A_CHANNEL * getattr(settings.cho, self.family).channels
+        need *= dataset.size[0] if dataset.has_channels else 1
         return f"needs {need} training images and has {count}" if count < need else None
 
     def summarise(self, dataset: Dataset, settings: TrainingSettings) -> dict[str, Any]:
@@ -163,11 +181,22 @@ class LaguerreGaussCho(Cho):
     title, family = "CHO, Laguerre-Gauss", "lg"
 
     def candidates(self, site: Site) -> list[Channels]:
-        lg, size = site.settings.cho.lg, site.size
-        widths = lg.widths(size)
+        place = site.size, site.centre, site.spacing
+        return [laguerre_gauss(site.settings.cho.lg, *place, x) for x in self.widths(site)]
+
+    def widths(self, site: Site) -> list[float]:
+        lg = site.settings.cho.lg
         if (diameter := getattr(site.moments.task, "diameter", None)) and not lg.width:
-            widths = [math.hypot(DISC_WIDTH * diameter, BLUR_WIDTH)]
-        return [Channels.of(lg.images(size, site.centre, a), a) for a in widths]
+            return [math.hypot(DISC_WIDTH * diameter, BLUR_WIDTH)]
+        return lg.widths(site.space)
+
+
+@functools.lru_cache(maxsize=WIDTHS_TRIED)  # every fold asks for the same
+def laguerre_gauss(
+    lg: LaguerreGauss, size: Size, centre: Centre, spacing: Spacing, width: float
+) -> Channels:
+    images = lg.images(size[-len(spacing) :], centre, width, spacing)
+    return Channels.of(in_each_channel(images, size), width)
 
 
 class DogCho(Cho):

@@ -19,6 +19,7 @@ from observer_nets.training.context import Context, Method
 from observer_nets.training.linear import DogCho, GaborCho, LaguerreGaussCho, Npw, Npwe
 from observer_nets.training.logger import span
 from observer_nets.training.search import scanning_hotelling
+from observer_nets.training.multi_slice import MultiSliceCho
 from observer_nets.training.settings import TrainingSettings
 
 NAME = r"^[a-z][a-z0-9-]*$"  # it names files
@@ -65,6 +66,7 @@ OBSERVERS: dict[str, Method] = {
     "cho-lg": LaguerreGaussCho(),
     "cho-dog": DogCho(),
     "cho-gabor": GaborCho(),
+    "cho-ms": MultiSliceCho(),
     "npw": Npw(),
     "npwe": Npwe(),
     "ho": Hotelling(),
