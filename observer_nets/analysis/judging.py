@@ -55,7 +55,9 @@ class Judge:
         else:
             answered = dataclasses.replace(answered, correct=None)
         utility = np.exp(-0.5 * (errors / self.width) ** 2)
-        return Judged(ratings, dataclasses.replace(answered, utility=utility), errors, "estimate" in said)
+        return Judged(
+            ratings, dataclasses.replace(answered, utility=utility), errors, "estimate" in said
+        )
 
     def _marks(self, ratings: roc.Ratings, said: Arrays) -> roc.Marks:
         there, made = ~np.isnan(self.truth["position"][..., 0]), said["rating"] > -np.inf

@@ -31,9 +31,9 @@ from observer_nets.analysis.findings import (
 )
 from observer_nets.analysis.fourier_route import add_fourier
 from observer_nets.analysis.ideal_gap import IDEAL, add_ideal_gaps
+from observer_nets.analysis.judging import mean_error
 from observer_nets.analysis.readers.conclusion import reader_conclusion
 from observer_nets.analysis.readers.summary import analysed, summarise_readers
-from observer_nets.analysis.judging import mean_error
 from observer_nets.analysis.settings import FOR_READER_STUDIES, READER_STUDIES, EvaluationSettings
 from observer_nets.analysis.stages import stage_results
 from observer_nets.analysis.system import ObserverRatings, System

@@ -122,12 +122,12 @@ def known_signals(task: Task) -> bool:
 
 
 def is_additive(task: Task) -> bool:
-    return known_signals(task) and task.nearly_gaussian_noise  # type: ignore[attr-defined]
+    return known_signals(task) and not task.has_channels and task.nearly_gaussian_noise  # type: ignore[attr-defined]
 
 
 def require_additive(task: Task) -> None:
     if not is_additive(task):
         raise InputError(
             "observer 'score-io' needs a simulated task with a known, added signal, Gaussian noise "
-            "or CT's, and only linear processing or FBP. Use cnn for any other"
+            "or CT's, one channel, and only linear processing or FBP. Use cnn for any other"
         )

@@ -18,8 +18,8 @@ from observer_nets.training.cnn.score import ScoreIo
 from observer_nets.training.context import Context, Method
 from observer_nets.training.linear import DogCho, GaborCho, LaguerreGaussCho, Npw, Npwe
 from observer_nets.training.logger import span
-from observer_nets.training.search import scanning_hotelling
 from observer_nets.training.multi_slice import MultiSliceCho
+from observer_nets.training.search import scanning_hotelling
 from observer_nets.training.settings import TrainingSettings
 
 NAME = r"^[a-z][a-z0-9-]*$"  # it names files

@@ -49,7 +49,7 @@ class CnnSettings(Settings):
     images: Count | None
     images_per_depth: Count | None = None
     batch: Annotated[Count, Field(le=10**6)]
-    band: tuple[EVEN, EVEN] | None = None  # the cosines that the fast family reads; None: pixels
+    band: tuple[EVEN, ...] | None = None  # the cosines that the fast family reads; None: pixels
     width: Annotated[Count, Field(le=2048)]
     first_depth: Count
     depth_step: Count
@@ -86,7 +86,7 @@ class CnnSettings(Settings):
 
 class ScoreSettings(Settings):
     images: Count | None = None  # by default, about as much work as cnn.images
-    band: tuple[EVEN, EVEN] | None = None
+    band: tuple[EVEN, ...] | None = None
     batch: Annotated[Count, Field(le=10**6)] = 48
     width: Annotated[Count, Field(le=2048)] = 32
     depth: Annotated[Count, Field(le=200)] = 22

@@ -59,12 +59,11 @@ class BackgroundObjective(Objective):
     def __init__(self, network: ResidualNetwork, images: Tensor, backgrounds: Tensor) -> None:
         """The linear estimate and the target's scale are fitted on the given images."""
         super().__init__(network)
-        self.decoder = nn.Linear(
-            network.width, POINTS_A_CELL ** len(network.size), device=images.device
-        )
+        values = network.channel_count * POINTS_A_CELL ** len(network.space)
+        self.decoder = nn.Linear(network.width, values, device=images.device)
         nn.init.zeros_(self.decoder.weight)
         self._analysis, self._synthesis = [], []
-        for pixels, cells in zip(network.size, network.grid, strict=True):
+        for pixels, cells in zip(network.space, network.grid, strict=True):
             # The lowest cosines of the image as the network pads it.
             points = cells * POINTS_A_CELL
             self._analysis.append(cosine_basis(cells * network.stride, images)[:points, :pixels])
@@ -82,7 +81,7 @@ class BackgroundObjective(Objective):
         assert cases.backgrounds is not None
         missed = self._hidden(cases.backgrounds) - self._wiener * self._seen(cases.images)
         points = along_axes((missed - self._offset) / self._scale, self._synthesis)
-        return (patches(points, POINTS_A_CELL),)
+        return (patches(points, POINTS_A_CELL, self.network.channels),)
 
     def forward(  # type: ignore[override]
         self, images: Tensor, targets: Tensor, missed: Tensor

@@ -22,6 +22,8 @@ def allows_band(task: Task) -> bool:
     """Whether the signals are known, in noise that does not depend on the image."""
     if not (isinstance(task, SimulatedTask) and known_signals(task) and task.locations is not None):
         return False
+    if task.has_channels:
+        return False
     return task.nearly_gaussian_noise or (
         task.noise.kind != "none" and not task.noise.counts_photons
     )
@@ -29,15 +31,20 @@ def allows_band(task: Task) -> bool:
 
 def image_cost(pixels: int, band: Size | None) -> float:
     """A default network's work on one image, in units of the strided network's on one pixel."""
-    return 420 * math.prod(band) / CELL ** len(band) + pixels / 5 + 500 if band else pixels + 4000
+    if not band:
+        return pixels + 4000
+    taps = (3 ** len(band) + 2) / 11  # of a block's convolutions, over those in a plane
+    return 420 * taps * math.prod(band) / CELL ** len(band) + pixels / 5 + 500
 
 
 def check_band(key: str, band: Size | None, task: Task) -> None:
     if band and not allows_band(task):
         raise InputError(
             f"{key} needs a simulated task with known, added signals, noise that does not depend "
-            "on the image, and only linear processing or FBP"
+            "on the image, one channel, and only linear processing or FBP"
         )
+    if band and len(band) != len(task.size):
+        raise InputError(f"{key}: needs a number for each axis of the size {list(task.size)}")
     if band and (math.prod(band) > MAX_POINTS or any(map(int.__gt__, band, task.size))):
         raise InputError(
             f"{key}: may not exceed the size {list(task.size)}, nor {MAX_POINTS:,} cosines in all"
