@@ -24,12 +24,13 @@ ROUGH = Phantom(72, ((33.3, 37.6, 7.0, 19.0),), rough=True)
 
 
 def coverage(trials: int) -> None:
-    """Every other trial is rough. A trial that gives no figure has an interval all the same."""
+    """Every other trial is rough, and there are a third as many of 200 slices. A trial that gives
+    no figure has an interval all the same."""
     print("| slices | saving | covered: cho-lg | npw | no figure | median | low | high |")
     for slices in (20, 200):
         for saving in (0, 0.3, 0.6):
             rows = []
-            for trial in range(trials):
+            for trial in range(trials if slices == 20 else trials // 3):
                 with tempfile.TemporaryDirectory() as folder:
                     seed = 10_000 * slices + 100_000 * round(10 * saving)
                     paths: Any = (ROUGH if trial % 2 else PLAIN).write_study(

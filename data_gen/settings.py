@@ -1,9 +1,6 @@
 """Settings: their base class, how they are read and overridden, and how mistakes are reported."""
 
 import contextvars
-import functools
-import io
-import json
 import numbers
 import re
 import reprlib
@@ -20,7 +17,6 @@ from data_gen.errors import InputError, require
 Overrides = (
     Iterable[str | tuple[str, Any]] | Mapping[str, Any]
 )  # ["noise.sd=30"] or {"noise.sd": 30}
-_WRITTEN: dict[bytes, str] = {}  # the YAML that this process wrote, with its values as JSON
 # Our words for each type of pydantic's errors, or for the first word of the type.
 MESSAGES = {
     "multiple_of": "must be a multiple of {multiple_of}",
@@ -191,31 +187,12 @@ def section(base: type) -> tuple[PlainValidator, PlainSerializer]:
 def read_yaml(path: Path) -> dict[str, Any]:
     """Read a mapping as YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
     try:
-        written = _WRITTEN.get(path.read_bytes())
-        values = json.loads(written) if written else YAML(typ="safe", pure=True).load(path)
+        values = YAML(typ="safe", pure=True).load(path)
     except (OSError, YAMLError, RecursionError, ValueError, TypeError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` settings")
     return values
-
-
-def as_yaml(values: Mapping[str, Any]) -> str:
-    """Of plain values. The runs of a study share most sections, and are read back at once, so
-    both are remembered: YAML takes longer than fitting a linear observer does."""
-    text = "".join(_section_as_yaml(json.dumps({key: each})) for key, each in values.items())
-    _WRITTEN[text.encode()] = json.dumps(values)
-    return text
-
-
-@functools.lru_cache(maxsize=64)
-def _section_as_yaml(section: str) -> str:
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.representer.sort_base_mapping_type_on_output = False
-    ((key, value),) = json.loads(section).items()
-    yaml.default_flow_style = None if value and isinstance(value, dict | list) else False
-    yaml.dump({key: value}, text)
-    return text.getvalue()
 
 
 def read_value(key: str, text: str) -> Any:

@@ -77,6 +77,11 @@ def conclusion(
         ends = Ranking(replace(findings, runs=last), estimates, compare)
         ranked = [f"At the end of their chains: {ends.sentences()}"] if last[1:] else []
         finding = " ".join([*ranked, *stage_sentences(stages, findings.settings.level)])
+    elif ranking.design.keys == [INSERT] and (judge := first_judge(findings)):
+        areas = [run.observers[judge].figures()[ranking.area] for run in findings.runs]
+        low, high = (pick(areas, key=lambda x: x.value) for pick in (min, max))
+        title = f"{TITLES[ranking.area]} of the {len(areas)} inserts"
+        finding = f"By {judge}, the {title} ranges from {low} to {high}."
     else:
         judge, design = first_judge(findings), ranking.design
         claims = [*dose_sentences(findings, design, judge)] if judge else []
