@@ -5,18 +5,16 @@
 `--share` is the part of the default's images that each CNN gets.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import torch
+from gaps import CASES, budget, compare, run_parts, show
 from measuring import Work, command_cost, function_cost, program
 
 import observer_nets as on
 from data_gen import load_task
 from data_gen.imaging.ct.projector import Projector
-from observer_nets.training.defaults import prepare
 
 BATCH = 128
 # ct-fbp's objects in white noise, of the strength that gives the HO the same SNR.
@@ -56,11 +54,6 @@ def large(share: float) -> None:
     print(f"512², 720 views, a task and four images: {cost.seconds:.0f} s, {cost.gigabytes:.1f} GB")
 
 
-def budget(task: str, changes: list[str], share: float) -> list[str]:
-    images = prepare(task, "default", changes, torch.device("cpu"))[1].cnn.images or 0
-    return [*changes, f"cnn.images={round(share * images)}"]
-
-
 def training(share: float) -> None:
     seconds = []
     for changes in ([], NO_CHAIN):
@@ -68,7 +61,7 @@ def training(share: float) -> None:
             options = (f"--set={each}" for each in budget("ct-fbp", changes, share))
             command = program("train", "--task=ct-fbp", f"--out={folder}", *options)
             seconds.append(command_cost(command).seconds)
-            show("ct-fbp", changes, on.evaluate(Path(folder), cases=20_000, progress=False), "ho")
+            show("ct-fbp", changes, on.evaluate(Path(folder), cases=CASES, progress=False), "ho")
     print(f"{seconds[0]:.0f} s with the chain, {seconds[1]:.0f} s without:", end=" ")
     print(f"{seconds[0] / seconds[1]:.2f} times")
 
@@ -80,26 +73,8 @@ def accuracy(share: float) -> None:
         ("ct-fbp", ["stage=data"], "ho"),
         ("mri", ["stage=data"], "ho"),
     ):
-        overrides = budget(task, changes, share / (4 if other == "ideal" else 1))
-        result = on.assess(task, ["cnn", other], overrides=overrides, cases=20_000, progress=False)
-        show(task, changes, result, other)
-
-
-def show(task: str, changes: list[str], result: Any, other: str) -> None:
-    gap = next(x.auc for x in result.differences if x.observers == ("cnn", other))
-    areas = (f"{name} {result[name].auc.value:.4f}" for name in ("cnn", other))
-    print("|", " | ".join([task, " ".join(changes), *areas, f"{gap:+.4f}"]), "|", flush=True)
-
-
-def main() -> None:
-    parts = {part.__name__: part for part in (projection, large, training, accuracy)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=[*parts])
-    parser.add_argument("--share", type=float, default=1.0)
-    options = parser.parse_args()
-    for name in options.parts:
-        parts[name](options.share)
+        compare(task, changes, other, share)
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, projection, large, training, accuracy)

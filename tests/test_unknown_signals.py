@@ -218,3 +218,26 @@ def test_unknowns_that_cannot_work_are_refused(sections, message):
 def test_an_observer_that_cannot_search_is_refused():
     with pytest.raises(InputError, match="'jcqo' cannot do a free search"):
         on.fit("jcqo", task())
+
+
+def test_own_images_with_a_position_for_each_lesion(tmp_path):
+    made = task((30, 34), background=LUMPY, locations={"margin": 5, "tolerance": 3})
+    cases = made.sample(600, split="train")
+    absent, present = cases.images[::2].numpy() + 1000, cases.images[1::2].numpy() + 1008
+    at = cases.truth["position"][1::2].numpy()
+    for name, values in (("absent", absent), ("present", present)):
+        np.save(tmp_path / f"{name}.npy", values)
+    rows = "".join(f"{n},{row},{column}\n" for n, (row, column) in enumerate(at, 1))
+    (tmp_path / "at.csv").write_text("image,row,column\n" + rows)
+    files = {name: str(tmp_path / f"{name}.npy") for name in ("absent", "present")}
+    files |= {"locations": str(tmp_path / "at.csv"), "folds": 2}
+    folder = on.train(
+        files, ["ho", "cho-lg", "cnn"], out=tmp_path / "run", preset="smoke", overrides=TINY
+    )
+    result, best = on.evaluate(folder), on.assess(made, ["ho"], cases=3000)["ho"].alroc.value
+    assert any("differ by" in note for note in result.runs[0].notes)
+    for name in ("ho", "cho-lg", "cnn"):
+        assert best - 0.15 < result[name].alroc.value < best + 0.06
+    assert on.evaluate(folder, tolerance=0)["ho"].pcl.value < result["ho"].pcl.value
+    with pytest.raises(InputError, match="times the noise"):
+        on.assess(absent=absent, present=1.2 * present, locations=at, observers=["npw"])

@@ -10,11 +10,13 @@ import torch
 from torch import Tensor
 
 from data_gen.errors import InputError
+from data_gen.io.lesion_patches import LesionPatches
 from data_gen.pictures import MAX_TILES
 from data_gen.samples import Images, Sample
 from data_gen.split import Relations, group_kfold
 from data_gen.streams import Stream
 from data_gen.task import Cases, CaseSet, Split, Task, block_size
+from data_gen.unknowns import POSITION
 
 VALIDATION_FOLDS = 4  # of the training images, one of which is held out
 MAX_AVERAGED = 100  # images, for a picture of the mean
@@ -25,6 +27,7 @@ class Dataset(Task):
     whole groups of those aside for validation, and has the others as its test split."""
 
     name, finite = "images", True
+    positions: np.ndarray | None = None  # in a search, of each image's lesion: NaN without one
     level = 0.0  # taken from every pixel, so that float32 sums keep the detail
     local = False  # whether the classes are known to differ only near the locations
     unequal_noise = False  # whether their noise differs far from the locations
@@ -85,11 +88,11 @@ class Dataset(Task):
         counts = np.bincount(self.truth[rows], minlength=self.location_count + 1)
         return max(min(self.independent(rows)), int(counts.min() / self.design_effect))
 
-    def draw(self, labels: Tensor, stream: Stream) -> Tensor:
+    def draw(self, labels: Tensor, stream: Stream) -> Cases:
         rows, on_cpu = torch.empty(len(labels), dtype=torch.long), labels.cpu()
         for label, own in enumerate(self._splits["train"]):
             rows[on_cpu == label] = own[stream.host_indices(len(own), int((on_cpu == label).sum()))]
-        return self.images[rows].to(self.device)
+        return Cases(self.images[rows].to(self.device), labels, self._truth_of(rows))
 
     def batches(
         self, count: int, seed: int = 0, split: Split = "test", start: int = 0
@@ -107,12 +110,26 @@ class Dataset(Task):
         ):
             own = rows[first : min(first + block, count)]
             images, labels = self.images[own].to(self.device), torch.from_numpy(self.truth)[own]
-            yield Cases(images.add_(self.level) if self.level else images, labels.to(self.device))
+            images = images.add_(self.level) if self.level else images
+            yield Cases(images, labels.to(self.device), self._truth_of(own))
+
+    def centred(self) -> "Dataset":
+        if self.positions is None:
+            return self
+        learned = self.pool if len(self.pool) else self.tested
+        patches = LesionPatches(
+            self.images, self.size, self.positions, learned[self.truth[learned] > 0]
+        )
+        part = copy.copy(self)
+        part.images, part.size, part.positions, part.search = patches, patches.size, None, None
+        part.locations = np.array([patches.size]) // 2
+        return part
 
     def case_set(self, count: int = 0, seed: int = 0) -> CaseSet:
         rows = self.tested
+        locations = self.locations if self.positions is None else self.positions[rows]
         return dataset_cases(
-            self.truth[rows], self.group[rows], rows, self.locations, self.origin, self.notes
+            self.truth[rows], self.group[rows], rows, locations, self.origin, self.notes
         )
 
     def signals(self) -> Tensor | None:
@@ -142,6 +159,11 @@ class Dataset(Task):
 
     def task_file(self) -> dict[str, Any]:
         return {"images": self.values} if self.values else super().task_file()
+
+    def _truth_of(self, rows: Tensor) -> dict[str, Tensor]:
+        if self.positions is None:
+            return {}
+        return {POSITION: torch.from_numpy(self.positions[rows.numpy()]).float().to(self.device)}
 
     def _learnable(self) -> np.ndarray:
         if not len(self.pool):

@@ -14,6 +14,7 @@ from data_gen.errors import InputError, require
 from data_gen.io.calibration import remove_drift
 from data_gen.io.confounds import remove_confounds
 from data_gen.io.dataset import Dataset
+from data_gen.io.free_search import make_search
 from data_gen.io.geometry import SPACING_WITHIN, agreed
 from data_gen.io.grouping import find_relations
 from data_gen.io.image_set import ImageSet, Selection
@@ -103,6 +104,13 @@ def read_dataset(settings: ImageSettings) -> Dataset:
     spacing = _relative(mm, len(absent.space))
     window = window_of(settings.roi, absent, spacing) if settings.roi else ()
     locations, numbers = _locations(settings, present, window)
+    positions = None
+    if len(locations) > 1 and (np.bincount(numbers)[numbers] < MIN_GROUPS).mean() > 0.5:
+        positions = np.concatenate(
+            [np.full((len(absent), len(spacing)), np.nan), locations[numbers - 1]]
+        )
+        locations, numbers = locations[:1], np.ones_like(numbers)
+        require(settings.signal is None, "signal", "left out in a free search", "a signal")
     truth = np.concatenate([np.zeros(len(absent), np.int64), numbers])
     _require(np.bincount(truth).tolist(), MIN_GROUPS, "images", stacks)
     images = ImageSet(stacks, window, levelled=True)
@@ -142,7 +150,7 @@ def read_dataset(settings: ImageSettings) -> Dataset:
             notes,
         )
 
-    facts = [images.digest, truth, relations.group, locations, signals]
+    facts = [images.digest, truth, relations.group, locations, signals, positions]
     dataset.digest = _digest(b"".join(np.asarray(f).tobytes() for f in facts if f is not None))
     if settings.digest not in (None, dataset.digest):
         raise InputError("images.digest: the files no longer hold the images of that run")
@@ -156,7 +164,10 @@ def read_dataset(settings: ImageSettings) -> Dataset:
     slices = np.concatenate([np.arange(part.length) for stack in stacks for part in stack.parts])
     several_stacks = len(spacing) == 2 and len(present.parts) > 1 and present.parts[0].length > 1
     corner = [part.start for part in window] or [0] * len(spacing)
-    remove_confounds(dataset, corner, slices[kept] if several_stacks else None)
+    if positions is None:
+        remove_confounds(dataset, corner, slices[kept] if several_stacks else None)
+    else:
+        make_search(dataset, positions[kept])
     if not any(isinstance(value, np.ndarray) for _, value in settings):
         dataset.values = settings.model_dump() | {"digest": dataset.digest}
     return dataset

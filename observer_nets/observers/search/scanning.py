@@ -109,7 +109,7 @@ class ScanningObserver(Observer, kind="scanning"):
     def mixed(self, shares: Tensor) -> "ScanningObserver":
         """With its maps as the components of fewer, given each one's share [maps, components]."""
         changes: dict[str, Any] = {"location_count": len(shares), "components": shares.shape[1]}
-        mixed = ScanningObserver(**self.architecture() | changes).to(self.mean)
+        mixed = ScanningObserver(**self.architecture() | changes).to(self.mean.device)
         mixed.is_linear = False
         mixed.load_state_dict(self.state_dict())
         mixed.offsets += shares.log().view(-1, *[1] * len(self.size)).to(self.mean)
