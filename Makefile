@@ -32,6 +32,7 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/backgrounds.py
 	$(BIN)/python benchmarks/speed.py all
 	$(BIN)/python benchmarks/reader_speed.py
+	$(BIN)/python benchmarks/volume_speed.py
 
 install: $(INSTALLED)
 

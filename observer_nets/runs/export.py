@@ -7,6 +7,7 @@ import polars as pl
 import torch
 
 from data_gen import InputError, SimulatedTask, Stream
+from data_gen.axes import axis_names
 from data_gen.moments import MomentEstimator
 from data_gen.task import block_size
 from observer_nets.storage.files import is_vacant, replacing
@@ -36,5 +37,5 @@ def write_images(task: SimulatedTask, count: int, seed: int, folder: Path) -> No
         folder / "signal.npy",
         MomentEstimator(task).signals(None).float().numpy()[np.lexsort(locations.T[::-1])],
     )
-    table = pl.DataFrame(locations[labels.numpy() - 1], ["row", "column"], orient="row")
+    table = pl.DataFrame(locations[labels.numpy() - 1], axis_names(task.spacing), orient="row")
     table.with_row_index("image", 1).write_csv(folder / "locations.csv")
