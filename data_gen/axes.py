@@ -1,6 +1,7 @@
 """Operations along the axes of images, however many they have."""
 
 import functools
+import math
 from collections.abc import Iterable, Sequence, Sized
 
 import torch
@@ -109,3 +110,8 @@ def extents(size: Size) -> str:
 
 def axis_names(size: Sized) -> tuple[str, ...]:
     return ("slice", "row", "column")[-len(size) :]
+
+
+def unravelled(index: Tensor, size: Size) -> Tensor:
+    """Flat indices as coordinates [..., axes]. torch's own copies the size to the device."""
+    return torch.stack([index // math.prod(size[n + 1 :]) % size[n] for n in range(len(size))], -1)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from data_gen import InputError, Task
+from data_gen.axes import unravelled
 from data_gen.unknowns import POSITION
 from observer_nets.observers.search.correlation import correlate
 
@@ -54,11 +55,8 @@ def answers(task: Task, scores: Tensor, by_maximum: bool = False) -> dict[str, T
         places = best % flat.shape[2]
         found |= {} if bins is None else {"estimate": values.to(flat.device)[best // flat.shape[2]]}
     if task.search:
-        box = task.search.box
-        coordinates = torch.unravel_index(places, scores.shape[2:])
-        found["mark"] = torch.stack(
-            [x + y.start for x, y in zip(coordinates, box, strict=True)], -1
-        )
+        first = places.new_tensor([start for start, _ in task.search.ends])
+        found["mark"] = unravelled(places, scores.shape[2:]) + first
     else:
         found["location"] = places + 1
     return found | {"rating": ratings}
@@ -113,7 +111,7 @@ def _peaks(task: Task, merits: Tensor) -> tuple[Tensor, Tensor]:
     for _ in range(MARKS + math.ceil(MARKS_A_LESION * task.lesions.poisson)):
         rating, place = remaining.max(1)
         index = torch.zeros_like(place)[:, None]
-        for at, step, length in zip(torch.unravel_index(place, extent), steps, extent, strict=True):
+        for at, step, length in zip(unravelled(place, extent).T, steps, extent, strict=True):
             index = index * length + (at[:, None] + step).clamp(0, length - 1)
         remaining.scatter_(1, index, -math.inf)
         ratings.append(rating)

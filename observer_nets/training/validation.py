@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from data_gen import Cases, Task
+from data_gen.axes import unravelled
 from data_gen.moments import GIBIBYTE_OF_PIXELS
 from data_gen.task import block_size
 from data_gen.unknowns import POSITION
@@ -79,7 +80,7 @@ class ValidationSet:
             maps = network(cases.images)
             losses = network.cross_entropy(maps, network.classes(cases))
             best = maps.view(len(maps), -1, math.prod(search.size)).amax(1).max(1)
-            at = torch.stack(torch.unravel_index(best.indices, search.size), 1)
+            at = unravelled(best.indices, search.size)
             missed = (at - cases.truth[POSITION]) * losses.new_tensor(search.spacing)
             return losses, best.values, missed.norm(dim=1) <= search.tolerance, cases.labels > 0
 
