@@ -19,6 +19,7 @@ class Model(NamedTuple):
     separation: float = 1.5
     groups: tuple[int, ...] = (1,)  # for a split plot, their shares of the cases
     missing: float = 0.0
+    amounts: tuple[float, ...] = (1,)  # the share of the cases in each reading, repeated as needed
 
     def ratings(self, generator: np.random.Generator) -> np.ndarray:
         """[modality, reader, case], with the odd cases diseased."""
@@ -39,6 +40,9 @@ class Model(NamedTuple):
         group, readings = ends.searchsorted(cases // 2, "right"), {}
         for modality, reader in np.ndindex(2, self.readers):
             read = (group == reader % len(ends)) & (generator.random(len(cases)) >= self.missing)
+            amount = self.amounts[(modality * self.readers + reader) % len(self.amounts)]
+            if not (read := read & (cases < amount * len(cases))).any():
+                continue
             truth, rating = cases[read] % 2, ratings[modality, reader, read]
             rated = roc.Ratings(truth, rating, truth, rating, case=cases[read])
             readings["ab"[modality], str(reader)] = rated

@@ -22,7 +22,8 @@ CONDITION = NAMED.format(
 UNIT = NAMED.format("patient|pat|subject|participant|person|animal|mouse|cluster|scan|exam|series")
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "?")
 MOST_MISSING = 0.1  # of an observer's ratings of one class
-MISSING_CODES = (99, 999, 9999)
+NINES = (9.0, 99.0, 999.0, 9999.0, 99999.0)
+MISSING_CODES = (-1.0, *NINES, *(-code for code in NINES))
 
 
 def check_other_columns(
@@ -77,7 +78,9 @@ def check_missing(table: Table, frame: pl.DataFrame, missing: pl.Series) -> Iter
             lambda row: (
                 f"`rating` is {repr(row['rating']) if row['rating'] else 'empty'}, and over "
                 f"{MOST_MISSING:.0%} of this observer's ratings of the class are missing. Fill "
-                "them in (with the lowest rating, if nothing was seen), or remove their rows"
+                "them in (with the lowest rating, if nothing was seen). Leaving them out biases "
+                "the figure, unless they were lost by chance: only then remove those cases, for "
+                "every observer"
             ),
         )
         yield f"Rows without a rating were left out: {missing.sum():,} of {len(missing):,}."
@@ -124,19 +127,28 @@ def check_codes(table: Table, frame: pl.DataFrame) -> Iterator[str]:
 
 
 def refuse_rating_codes(table: Table, rating: pl.Series) -> None:
-    coded = rating.is_in([float(code) for code in MISSING_CODES])
-    if (
-        coded.any()
-        and (scale := rating.filter(~coded)).n_unique() > 1
-        and (scale.abs() <= 10).all()
-    ):
-        table.refuse(
-            coded,
-            lambda row: (
-                f"`rating` is {row['rating']}, far above all the others. If it means not rated, "
-                "leave it empty"
-            ),
-        )
+    """A usual code for no rating, if it is off the scale of the other ratings."""
+    coded = rating.is_in(MISSING_CODES)
+    if not coded.any() or (scale := rating.filter(~coded)).n_unique() < 2:
+        return
+    low, high = scale.to_numpy().min(), scale.to_numpy().max()
+    reach = max(high, -low)
+    for code in rating.filter(coded).unique().sort():
+        if code == -1:  # but −1, 0, 1 is a scale
+            stray = low >= 0 and not scale.is_in([0.0, 1.0]).all()
+        elif abs(code) == 9:  # which a few ratings of a longer scale may reach
+            stray = code < 0 <= low or (reach <= 5 and len(scale) >= 50 and (scale % 1 == 0).all())
+        else:
+            stray = code < 0 <= low or abs(code) > 5 * reach
+        if stray:
+            table.refuse(
+                rating == code,
+                lambda row: (
+                    f"`rating` is {row['rating']}, off the scale of the others, {low:g} to "
+                    f"{high:g}. If it means not rated, leave it empty. If it is a rating, add 10 "
+                    "to them all"
+                ),
+            )
 
 
 def _counted_from_zero() -> pl.Expr:

@@ -47,7 +47,10 @@ def reader_conclusion(
             f"{'' if each.shown else 'not shown to be '}non-inferior to {_named(each.reference)}."
         )
     corrected = f", which allows for {len(pairs)} comparisons" * (len(pairs) > 1)
-    return " ".join([*sentences, f"The confidence level is {100 * level:.4g}%{corrected}."])
+    sentences.append(f"The confidence level is {100 * level:.4g}%, two-sided{corrected}.")
+    if settings.alternative != "two-sided":
+        sentences.append("The one-sided tests that were asked for are in the table of differences.")
+    return " ".join(sentences)
 
 
 def _named(modality: str) -> str:

@@ -26,6 +26,8 @@ COLUMNS = {
 NEWER = ("reader", "modality", "paradigm")  # in Truth
 PARADIGMS = ("ROC", "LROC", "FROC")
 DESIGNS = ("FCTRL", "CROSSED", "SPLIT-PLOT", "SPLIT-PLOT-A", "SPLIT-PLOT-C")
+SLIPS = 0.1  # the share of lesions or marks that may be a case's second by mistake
+IF_FROC = "If the study is FROC, state that; or, with no paradigm, give `figure=` wafroc or hr_auc"
 
 
 def is_jafroc(sheets: Mapping[str, Source]) -> bool:
@@ -87,20 +89,29 @@ class Workbook:
         return stated.first()  # type: ignore[return-value]
 
     def _inferred(self, figure: str | None) -> str:
-        """With one row for every case, a free-response study would give the same figures."""
+        """A few more rows may be slips, so only many show a free-response study. With one row for
+        every case, it would give the same figures."""
         present, marked = self.truth.present, self.marked.values()
-        if len(self.truth.lesions) > present.sum() or any(
-            x["case"].is_duplicated().any() for x in marked
-        ):
+        lesions, rows = len(self.truth.lesions), sum(map(len, marked))
+        answered = sum(x["case"].n_unique() for x in marked)
+        distinct = sum(x.n_unique(["case", "lesion", "rating"]) for x in marked)
+        several = max(1 - present.sum() / max(lesions, 1), 1 - answered / max(distinct, 1))
+        if several > SLIPS or (figure and needs_marks(figure)):
             return "FROC"
+        if lesions > present.sum():
+            again = self.truth.lesions.filter(~pl.col("case").is_first_distinct())[ROW][0]
+            raise InputError(
+                f"{self.truth.table.path}, row {again}: this case has a second lesion, but no "
+                f"paradigm is stated. {IF_FROC}"
+            )
         wrong = any(
             present[x.filter(pl.col("lesion") < 0)["case"].to_numpy()].any() for x in marked
         )
         rated = "LROC" if wrong else "ROC"
         due = sum(self.truth.read_by(*who[:2]).sum() for who in self.marked)
-        unmarked = due - sum(map(len, marked))
-        if figure or not unmarked:
-            return "FROC" if figure and needs_marks(figure) else rated
+        unmarked = due - answered
+        if figure or not unmarked or rows > answered:  # a second row is refused, by its number
+            return rated
         raise InputError(
             f"{self.path} states no paradigm, and {unmarked:,} readings of a case have no row. If "
             f"they are missing, give `figure=` {'alroc' if wrong else 'auc'}; if they were read "
@@ -112,7 +123,7 @@ class Workbook:
         case, hit = rows["case"].to_numpy(), rows["lesion"].to_numpy() >= 0
         present = truth.present[case]
         for wrong, reason in (
-            (~rows["case"].is_first_distinct(), f"has a second rating by {who}"),
+            (~rows["case"].is_first_distinct(), f"has a second rating by {who}. {IF_FROC}"),
             (
                 pl.Series(present & ~hit) & (self.paradigm == "ROC"),
                 "has a lesion, so belongs in TP",

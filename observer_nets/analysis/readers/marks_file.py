@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
+from scipy.special import gammaln
 
 from data_gen.errors import InputError
 from data_gen.io.tables import ROW, Table
@@ -19,6 +20,8 @@ COLUMNS = ("reader", "modality", "observer", "lesion", "truth", GROUP, *AXES)
 IGNORED = -2
 STRAY_BELOW = 10  # times fewer marks than is usual
 EXPECTED_IN_COMMON = 5  # marked cases. If two readings have none, they hardly read the same ones
+LEAST_HIT = 0.25  # of the marked cases with lesions, in a poor reading
+BY_CHANCE = 1e-5  # below which a stretch of cases without a row was not just unmarked
 
 
 def scored_marks(
@@ -29,6 +32,8 @@ def scored_marks(
     frame = table.cells.select(ROW).with_columns(observer=observer, case=truth.cases(table))
     truth.take_facts(table, frame)
     for number, who in enumerate(everyone):
+        own = frame["case"].filter(observer == number).to_numpy()
+        truth.answered_by(*who[:2])[own] = True
         listed = truth.read_by(*_names(who))[frame["case"].to_numpy()]
         table.refuse(
             (observer == number) & pl.Series(~listed),
@@ -47,6 +52,7 @@ def scored_marks(
     table_checks.refuse_rating_codes(table, frame["rating"])
     if "x" in table and not ("lesion" in table and settings.radius is None):
         lesion = _matched(table, frame["case"], truth, settings.radius, ignored)
+        _refuse_other_units(table.path, everyone, frame.with_columns(lesion=lesion), truth)
     elif settings.radius is not None or ignored:
         raise InputError(
             f"`radius=` and `ignore=` need coordinates, which {table.path} does not use"
@@ -117,6 +123,29 @@ def _matched(
     return pl.Series(lesion, dtype=pl.Int64)
 
 
+def _refuse_other_units(
+    path: str, everyone: Sequence[Who], marks: pl.DataFrame, truth: Truth
+) -> None:
+    """Marks in other units hit a lesion only by luck, and would pass for a poor reading."""
+    counts = (
+        marks.filter(truth.present[marks["case"].to_numpy()])
+        .group_by("observer", "case")
+        .agg(hit=(pl.col("lesion") >= 0).any())
+        .group_by("observer")
+        .agg(pl.len(), pl.col("hit").sum())
+        .sort("observer")
+        .rows()
+    )
+    best = max([LEAST_HIT, *(hits / (cases + 1) for _, cases, hits in counts)])
+    for at, cases, hits in counts:
+        if best * cases >= EXPECTED_IN_COMMON and 5 * hits < best * cases:
+            raise InputError(
+                f"{path}: {everyone[at]} marks {cases:,} cases with lesions, and hits one in only "
+                f"{hits:,}: check the units, the axes and the radius. If they are right, give the "
+                "`lesion` of each mark"
+            )
+
+
 def as_marks(
     path: str, marked: Mapping[Who, pl.DataFrame], truth: Truth
 ) -> dict[Who, list[roc.Marks]]:
@@ -124,6 +153,7 @@ def as_marks(
     if not truth.lists:
         _refuse_strays(path, marked)
         _refuse_split(path, [*marked], [rows["case"].unique() for rows in marked.values()], truth)
+    _refuse_stretches(path, [*marked], truth)
     readings, hashes = {}, truth.ids.hash().to_numpy()
     for who, rows in marked.items():
         read = truth.read_by(*_names(who))
@@ -167,4 +197,32 @@ def _refuse_split(path: str, who: Sequence[Who], cases: Sequence[pl.Series], tru
                 f"{path}: {a} and {b} mark no case with lesions in common, so seem to have read "
                 "different cases. List who read each case, in `reader` and `modality` columns of "
                 f"{truth.table.path}"
+            )
+
+
+def _refuse_stretches(path: str, everyone: Sequence[Who], truth: Truth) -> None:
+    """The cases after a table was cut short would count as misses. All of a modality's readers
+    together show a shorter stretch than each alone."""
+    groups = {f"modality {x.modality!r}": x.modality for x in everyone if x.modality}
+    together = {title: [x for x in everyone if x.modality == m] for title, m in groups.items()}
+    for title, group in (together | {str(who): [who] for who in everyone}).items():
+        due = np.flatnonzero(np.any([truth.read_by(*_names(who)) for who in group], axis=0))
+        answered = np.any([truth.answered_by(*who[:2]) for who in group], axis=0)[due]
+        edges = np.r_[-1, np.flatnonzero(answered), len(due)]
+        starts, ends = edges[:-1] + 1, edges[1:]
+        # The log of the chance that, in each class, all the cases with a row fall elsewhere.
+        chance = np.log(len(starts)) * ((starts > 0) & (ends < len(due)))
+        for side in (truth.present[due], ~truth.present[due]):
+            before = np.r_[0, side.cumsum()]
+            cases, inside = side.sum() + 1, before[ends] - before[starts]
+            bare = cases - answered[side].sum()
+            chance += gammaln(bare) - gammaln(bare - inside) + gammaln(cases - inside)
+            chance -= gammaln(cases)
+        if chance[at := chance.argmin()] < np.log(BY_CHANCE):
+            first, last = truth.ids[due[[starts[at], ends[at] - 1]]]
+            raise InputError(
+                f"{path}: {title} has no row for the {ends[at] - starts[at]:,} cases from "
+                f"{first!r} to {last!r}, so rows seem to be lost. If they were read and not "
+                "marked, give each a row with no rating. If not, list who read each case, in "
+                f"`reader` and `modality` columns of {truth.table.path}"
             )

@@ -12,12 +12,17 @@ from observer_nets import roc
 from observer_nets.analysis.interval import Interval
 from observer_nets.analysis.readers import findings
 from observer_nets.analysis.readers.findings import Average, Gap, ReaderStudyResult, Variance
+from observer_nets.analysis.readers.missing import refuse_selective_gaps
 from observer_nets.analysis.settings import EvaluationSettings
 from observer_nets.analysis.system import Readings
 from observer_nets.roc.free_response import CPM_RATES
 from observer_nets.roc.readers.components import components
 
 READERS_TRIED = (3, 4, 5, 6, 8, 10, 12, 15, 20, 30)
+UNSTEADY = (
+    "The reads are shared unevenly, so the U-statistics' errors can be far too large or too small. "
+    "The default method, the jackknife, has no such fault."
+)
 
 
 def analysed(readings: Readings, settings: EvaluationSettings) -> roc.ReaderStudy:
@@ -30,6 +35,8 @@ def analysed(readings: Readings, settings: EvaluationSettings) -> roc.ReaderStud
     study = roc.ReaderStudy(readings.each, figure, algorithms=readings.algorithms, **options)
     if study.figure.curve == "lroc" and not readings.localizes:
         raise InputError(f"`figure=` {figure} needs every reader's and algorithm's `location`")
+    if not isinstance(study.readings[0], roc.Marks):  # whose truth says who was to read what
+        refuse_selective_gaps(study.design, readings.algorithms)
     return study
 
 
@@ -47,6 +54,7 @@ def summarise_readers(
         for reader, own in mean.readers.items()
         if study.figure.name == "auc" and own.ci[1] < 0.5
     ]
+    unsteady = [UNSTEADY] if study.moments and not design.even else []
     return ReaderStudyResult(
         figure=study.figure.name,
         title=study.figure.title,
@@ -64,7 +72,7 @@ def summarise_readers(
         components=components(study),
         non_inferiority=[*non_inferiority(study, readings.algorithms, settings)] or None,
         sizing=[*_sizing(study, settings)] or None,
-        notes=[*readings.notes, *reversed_scales],
+        notes=[*readings.notes, *reversed_scales, *unsteady],
     )
 
 

@@ -11,6 +11,7 @@ from observer_nets.roc.readers.figures import Reading
 from observer_nets.roc.sampling import joined_groups
 
 MOSTLY = 0.8  # of the possible reads. With fewer, the gaps are the design and not accidents
+MANY_READERS, READERS_VARY, CASES_VARY = 20, 0.07, 0.2  # how far from even a large design may be
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -84,6 +85,25 @@ class Design:
         return self.same_readers and bool(self.read.mean(axis=1).min() >= MOSTLY)
 
     @functools.cached_property
+    def even(self) -> bool:
+        """Whether the readers, and the cases of a class, have like shares of the pairs of cases.
+        A U-statistic's variance is a small difference of two means that weight them differently.
+        With unlike shares that difference is mostly noise, and more so with few readers."""
+        absent, present = (self.read[:, side] for side in (~self.present, self.present))
+        own = self.modality == np.arange(len(self.counts))[:, None]
+        absents, presents = own * absent.sum(axis=1), own * present.sum(axis=1)
+        readers = (absents * presents) @ (self.reader[:, None] == np.unique(self.reader))
+        room = min(1, self.counts[self.modality[self.panel]].min() / MANY_READERS) ** 2
+        return all(
+            _variation(pairs) <= most * room + 1e-6
+            for pairs, most in (
+                (readers, READERS_VARY),
+                (presents @ absent, CASES_VARY),
+                (absents @ present, CASES_VARY),
+            )
+        )
+
+    @functools.cached_property
     def description(self) -> str:
         if self.crossed:
             return "fully crossed"
@@ -115,6 +135,14 @@ class Design:
             return ", ".join([*words, "cases partly shared"])
         gaps = [f"with {missing:,} of {possible:,} reads missing"] if missing else []
         return ", ".join([*(words or ["crossed"]), *gaps])
+
+
+def _variation(pairs: np.ndarray) -> float:
+    """Of [modality, reader or case]: the greatest coefficient of variation of one modality's
+    shares, over the pairs of the same modality or of another."""
+    shares = pairs / pairs.sum(axis=1, keepdims=True)
+    variance = shares @ np.square(shares).T - np.square(shares @ shares.T)
+    return float((np.sqrt(variance.clip(0)) / np.square(shares).sum(axis=1)).max())
 
 
 def _places(ids: list) -> list[np.ndarray]:

@@ -17,6 +17,7 @@ from observer_nets.roc.marks import Marks
 from observer_nets.roc.readers.covariances import resampled
 from observer_nets.roc.readers.design import Design
 from observer_nets.roc.readers.figures import Reading, figure_of
+from observer_nets.roc.readers.scales import on_one_scale
 from observer_nets.roc.readers.u_statistics import UStatistics
 from observer_nets.roc.sampling import Component, worth
 
@@ -58,12 +59,13 @@ class ReaderStudy:
         readings: `Ratings` or `Marks`, by modality and reader. Unless all hold the same cases in
             one order, each names them by `case`.
         figure: Such as "auc", "alroc", "wafroc" or "cpm"; by default AUC, or wAFROC for marks.
-        method: "jackknife", "delong", "unbiased" or "u-statistic". The default is the last if some
-            reader lacks some case and the figure allows it, and else the first.
+        method: "jackknife", "delong", "unbiased" or "u-statistic". The default is the last for an
+            evenly split or nested design, if the figure allows it, and else the first.
         fixed: "readers" or "cases", for a finding about just those.
         convention: "imrmc" takes U-statistics as they come, with whole degrees of freedom, and the
             normal law above 50. "hillis" drops our caution with under four readers.
-        fpf, threshold, rates: For the figures that need one.
+        fpf, threshold, rates: For the figures that need one. The threshold is on the readers'
+            scale: an algorithm uses that scale too, or gives its decisions as 0 and 1.
         algorithms: The modalities whose readers are independent trainings of an algorithm.
 
     Example:
@@ -94,6 +96,8 @@ class ReaderStudy:
         require(method in (None, *get_args(ReaderMethod)), "method", METHODS, method)
         require(fixed in (None, *get_args(Fixed)), "fixed", "readers or cases", fixed)
         require(convention in (None, *CONVENTIONS), "convention", "hillis or imrmc", convention)
+        if threshold is not None:
+            readings = on_one_scale(readings, algorithms, threshold)
         self.design = design = Design(readings, algorithms)
         self.readings = [readings[key] for key in design.keys]
         if marked := kinds == {Marks}:
@@ -303,7 +307,8 @@ class ReaderStudy:
         ):
             obstacle = "some cases are weighted, or were scored by cross-validation"
         if method is None:
-            return "jackknife" if self.design.crossed or obstacle or self.fixed else "u-statistic"
+            plain = obstacle or self.fixed or self.design.nearly_crossed or not self.design.even
+            return "jackknife" if plain else "u-statistic"
         if obstacle and method in ("unbiased", "u-statistic"):
             raise InputError(f"`method=` {method} does not apply, since {obstacle}: use jackknife")
         if method == "u-statistic" and fixed:
