@@ -49,7 +49,7 @@ def test_it_names_the_systems_the_figure_and_the_difference():
     text = concluded(*systems)
     assert text.startswith("Judged by ho, new has the highest AUC") and "level is 95%." in text
     assert f"significantly better than old: new leads old in AUC by {gap:.4f}" in text
-    assert concluded(*systems, alternative="less") == text
+    assert concluded(*systems, alternative="less") == text[:-1] + ", two-sided unlike the tables."
 
 
 def test_ties_do_not_depend_on_order():

@@ -280,6 +280,99 @@ def test_a_mistake_is_named(source, options, named):
         on.evaluate(source(), **options)
 
 
+def test_the_readers_threshold_is_not_applied_to_another_scale():
+    table, options = long_table(), {"figure": "specificity", "threshold": 2}
+    people = table.filter(modality="a")
+    machine = table.filter(modality="b", reader="r0").drop("reader", "modality")
+    calls = machine.with_columns(rating=(pl.col("rating") >= 1).cast(int))
+    found = on.evaluate({"study": people, "cad": calls}, **options).reader_study.modalities
+    assert found["cad"].value == pytest.approx(1 - calls.filter(truth=0)["rating"].mean())
+    assert 0 < found["cad"].value < 1 and found["a"].value == numbers(people, **options)[0]
+    with pytest.raises(InputError, match="'cad' has ratings that no reader gave"):
+        on.evaluate({"study": people, "cad": machine.with_columns(pl.col("rating") / 7)}, **options)
+    for column, name in (("modality", "b"), ("reader", "r2")):
+        mixed = table.with_columns(pl.col("rating") * (1 + 24 * (pl.col(column) == name)))
+        with pytest.raises(InputError, match=f"one scale, but {column}"):
+            on.evaluate(mixed, **options)
+
+
+@pytest.mark.parametrize("figure", [None, "auc"])
+def test_a_stray_row_does_not_make_an_old_workbook_free_response(figure):
+    sheets = jafroc_sheets(long_table()[2:])
+    for sheet, row, named in (
+        ("NL", sheets["NL"][1], "NL, row 121: .* second rating"),
+        ("NL", [*sheets["NL"][1][:3], 7], "NL, row 121: .* second rating"),
+        ("truth", [2, 2, 0], "truth, row 33: .* second lesion"),
+    ):
+        with pytest.raises(InputError, match=named):
+            on.evaluate(workbook(**sheets | {sheet: [*sheets[sheet], row]}), figure=figure)
+
+
+@pytest.mark.parametrize(
+    ("scale", "codes", "ratings"),
+    [((1, 5), (-999, -99, -9, -1, 9, 99), (0, 6)), ((0, 100), (-1, 999), (9, 99)),
+     ((-3, 3), (-99, -9), (-1,)), ((0, 1), (-9,), (-1,))],
+)  # fmt: skip
+def test_a_code_for_no_rating_is_told_from_a_rating(scale, codes, ratings):
+    table = long_table().with_columns(rating=np.resize(np.arange(scale[0], scale[1] + 1), 240))
+    for value in ratings:
+        table[3, "rating"] = value
+        assert on.evaluate(table).reader_study.design == "fully crossed"
+    for code in codes:
+        table[3, "rating"] = code
+        with pytest.raises(InputError, match=f"row 3: `rating` is {code}, off the scale"):
+            on.evaluate(table)
+
+
+def found_lesions():
+    """Two readers in two modalities, who each mark four in five of 60 lesions."""
+    lesions = pl.DataFrame({"case": range(60), "x": range(5, 305, 5), "y": 50, "radius": 4})
+    who = pl.DataFrame({"reader": [1, 2, 1, 2], "modality": [*"aabb"]})
+    marks = lesions.drop("radius").join(who, how="cross").with_columns(rating=pl.col("case") % 7)
+    return marks.filter((pl.col("case") + pl.col("reader")) % 5 > 0), lesions
+
+
+def test_one_modality_in_other_units_is_refused():
+    marks, lesions = found_lesions()
+    assert numbers([marks, lesions], figure="max_llf")[0] == pytest.approx(0.8)
+    scaled = marks.with_columns(pl.col("x") * (1 + 0.1 * (pl.col("modality") == "b")))
+    with pytest.raises(InputError, match=r"'1' in 'b' marks 48 .* only [1-9]: check the units"):
+        on.evaluate([scaled, lesions])
+
+
+@pytest.mark.parametrize(
+    ("whose", "first", "last"), [({"modality": "b"}, 54, 59), ({"reader": 2}, 20, 37)]
+)
+def test_a_stretch_of_cases_without_rows_is_not_scored_as_misses(whose, first, last):
+    marks, lesions = found_lesions()
+    lost = pl.col("case").is_between(first, last) & (pl.col(*whose) == pl.lit(*whose.values()))
+    with pytest.raises(InputError, match=f"no row for the .* from '{first}' to"):
+        on.evaluate([marks.filter(~lost), lesions])
+    blank = marks.with_columns(pl.when(~lost).then(pl.col("x", "y", "rating")))
+    means = on.evaluate([blank, lesions], figure="max_llf").reader_study.modalities
+    assert means["b"].value == pytest.approx(len(marks.filter(~lost, modality="b")) / 120)
+
+
+def test_reads_that_are_missing_selectively_are_refused():
+    table, early = long_table(Model(4, 50)), pl.col("case") <= 40
+    for whose, named in ((True, "'b'"), (pl.col("reader") == "r1", "'b'|'r1' in 'b'")):
+        lost = early & (pl.col("modality") == "b") & whose
+        assert on.evaluate(table.filter(~lost)).reader_study.method == "jackknife"
+        with pytest.raises(InputError, match=f"({named}) lacks .* and 0% of the others"):
+            on.evaluate(table.filter(~(lost & (pl.col("truth") == 1))))
+    machine = table.filter(~early, modality="b", reader="r0").drop("reader", "modality")
+    with pytest.raises(InputError, match="no rating for 20 of the readers' 50"):
+        on.evaluate([table, machine])
+
+
+def test_the_conclusion_says_that_it_is_two_sided():
+    both, one = (on.evaluate(long_table(), alternative=x) for x in ("two-sided", "greater"))
+    assert "two-sided" in both.conclusion and one.conclusion.startswith(both.conclusion)
+    assert "one-sided" in one.conclusion and "one-sided" not in both.conclusion
+    plain = long_table().filter(reader="r0").drop("reader").rename({"modality": "observer"})
+    assert "two-sided" in on.evaluate(plain, alternative="greater").conclusion
+
+
 def test_the_command_writes_the_report_without_torch():
     long_table().with_columns(pl.col("reader").replace("r0", "<b>$x^$")).write_csv("study.csv")
     script = (

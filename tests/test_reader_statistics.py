@@ -130,7 +130,7 @@ def test_u_statistics_in_any_design(seed, reads, description):
 
 def test_a_negative_variance_is_replaced():
     generator, model = np.random.default_rng(0), Model(4, 12, "LL", groups=(1, 2))
-    studies = (roc.ReaderStudy(model.readings(generator)) for _ in range(200))
+    studies = (roc.ReaderStudy(model.readings(generator), method="u-statistic") for _ in range(200))
     study = next(each for each in studies if each.moments.variance({0: 1, 1: -1}) < 0)
     gap = study.difference("a", "b")
     assert study.is_replaced({0: 1, 1: -1}) and gap.se > 0.01 and 0 < gap.p <= 1
@@ -153,6 +153,30 @@ def test_equal_modalities_are_seldom_called_different(model):
     assert np.mean([gap.p < 0.05 for gap in found]) < 0.05 + 2.5 * (0.05 * 0.95 / trials) ** 0.5
     variance, stated = np.var([x.value for x in found]), np.mean([x.se**2 for x in found])
     assert 1 - 3 * (2 / trials) ** 0.5 < stated / variance < 1.3 + 3 * (2 / trials) ** 0.5
+
+
+@pytest.mark.parametrize(
+    "amounts", [(1, 0.4, 0.4, 0.4, 0.4), (1,) * 9 + (0,), (1,) * 9 + (0.95,)], ids=str
+)
+def test_the_error_is_steady_when_readers_read_unequal_amounts(amounts):
+    generator, model, trials = np.random.default_rng(0), Model(5, 50, "HL", amounts=amounts), 60
+    studies = [roc.ReaderStudy(model.readings(generator)) for _ in range(trials)]
+    gaps = [study.difference("a", "b") for study in studies]
+    for found in (gaps, [study.modality("b") for study in studies]):
+        value, se = np.array([(x.value, x.se) for x in found]).T
+        assert np.mean(se**2) ** 0.5 == pytest.approx(value.std(), rel=3 / (2 * trials) ** 0.5)
+        assert se.max() < 2 * np.median(se) and min(x.freedom for x in found) >= 3
+    assert all(gap.se < gap.a.se + gap.b.se for gap in gaps)
+
+
+def test_u_statistics_are_the_default_only_in_an_even_design():
+    for model, method in (
+        (Model(4, 20, groups=(1, 1)), "u-statistic"),
+        (Model(4, 20, groups=(2, 3)), "jackknife"),
+        (Model(5, 20, groups=(1, 1)), "jackknife"),
+        (Model(20, 50, missing=0.01), "jackknife"),
+    ):
+        assert roc.ReaderStudy(model.readings(np.random.default_rng(0))).method == method
 
 
 def random_marks(seed, cases=17, truth_seed=0):

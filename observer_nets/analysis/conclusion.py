@@ -166,7 +166,8 @@ class Ranking:
     def level_note(self, count: int) -> str:
         digits = 3 + len(str(count))
         corrected = f", corrected for {count} comparisons" if count > 1 else ""
-        return f"The confidence level is {100 * self._level(count):.{digits}g}%{corrected}."
+        sides = ", two-sided unlike the tables" * (self.settings.alternative != "two-sided")
+        return f"The confidence level is {100 * self._level(count):.{digits}g}%{sides}{corrected}."
 
     def _level(self, count: int) -> float:
         return 1 - (1 - self.settings.level) / count

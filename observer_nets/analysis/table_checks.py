@@ -128,7 +128,7 @@ def check_codes(table: Table, frame: pl.DataFrame) -> Iterator[str]:
 
 def refuse_rating_codes(table: Table, rating: pl.Series) -> None:
     """A usual code for no rating, if it is off the scale of the other ratings."""
-    coded = rating.is_in(MISSING_CODES)
+    coded = pl.Series(np.isin(rating.to_numpy(), MISSING_CODES))  # far quicker than `is_in`
     if not coded.any() or (scale := rating.filter(~coded)).n_unique() < 2:
         return
     low, high = scale.to_numpy().min(), scale.to_numpy().max()

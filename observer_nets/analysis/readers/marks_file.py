@@ -21,6 +21,7 @@ IGNORED = -2
 STRAY_BELOW = 10  # times fewer marks than is usual
 EXPECTED_IN_COMMON = 5  # marked cases. If two readings have none, they hardly read the same ones
 LEAST_HIT = 0.25  # of the marked cases with lesions, in a poor reading
+SHORTEST_STRETCH = 5
 BY_CHANCE = 1e-5  # below which a stretch of cases without a row was not just unmarked
 
 
@@ -32,13 +33,12 @@ def scored_marks(
     frame = table.cells.select(ROW).with_columns(observer=observer, case=truth.cases(table))
     truth.take_facts(table, frame)
     for number, who in enumerate(everyone):
-        own = frame["case"].filter(observer == number).to_numpy()
-        truth.answered_by(*who[:2])[own] = True
         listed = truth.read_by(*_names(who))[frame["case"].to_numpy()]
         table.refuse(
             (observer == number) & pl.Series(~listed),
             lambda row, who=who: f"{truth.table.path} does not list case {row['case']!r} for {who}",  # type: ignore[misc]
         )
+    every_row = frame
     if (unrated := table_checks.unrated(table)).any():
         place = "x" if "x" in table else "lesion" if "lesion" in table else "case"
         empty = same_form(table.texts(place, False)).fill_null("")
@@ -60,6 +60,9 @@ def scored_marks(
     else:
         lesion = _named(table, frame["case"], truth)
     frame = frame.with_columns(lesion=lesion).filter(pl.col("rating") > -np.inf)
+    blank = every_row.join(frame, on=ROW, how="anti")
+    for at, cases in blank.group_by("observer").agg("case").rows():
+        truth.cleared_by(*everyone[at][:2]).extend(cases)
     if most := settings.max_marks:  # of marks that tie across the limit, none is kept
         rank = pl.col("rating").rank("max", descending=True).over("observer", "case")
         frame = frame.filter(rank <= most)
@@ -153,7 +156,7 @@ def as_marks(
     if not truth.lists:
         _refuse_strays(path, marked)
         _refuse_split(path, [*marked], [rows["case"].unique() for rows in marked.values()], truth)
-    _refuse_stretches(path, [*marked], truth)
+    _refuse_stretches(path, marked, truth)
     readings, hashes = {}, truth.ids.hash().to_numpy()
     for who, rows in marked.items():
         read = truth.read_by(*_names(who))
@@ -200,29 +203,41 @@ def _refuse_split(path: str, who: Sequence[Who], cases: Sequence[pl.Series], tru
             )
 
 
-def _refuse_stretches(path: str, everyone: Sequence[Who], truth: Truth) -> None:
+def _refuse_stretches(path: str, marked: Mapping[Who, pl.DataFrame], truth: Truth) -> None:
     """The cases after a table was cut short would count as misses. All of a modality's readers
     together show a shorter stretch than each alone."""
-    groups = {f"modality {x.modality!r}": x.modality for x in everyone if x.modality}
-    together = {title: [x for x in everyone if x.modality == m] for title, m in groups.items()}
-    for title, group in (together | {str(who): [who] for who in everyone}).items():
-        due = np.flatnonzero(np.any([truth.read_by(*_names(who)) for who in group], axis=0))
-        answered = np.any([truth.answered_by(*who[:2]) for who in group], axis=0)[due]
-        edges = np.r_[-1, np.flatnonzero(answered), len(due)]
-        starts, ends = edges[:-1] + 1, edges[1:]
-        # The log of the chance that, in each class, all the cases with a row fall elsewhere.
-        chance = np.log(len(starts)) * ((starts > 0) & (ends < len(due)))
-        for side in (truth.present[due], ~truth.present[due]):
-            before = np.r_[0, side.cumsum()]
-            cases, inside = side.sum() + 1, before[ends] - before[starts]
-            bare = cases - answered[side].sum()
-            chance += gammaln(bare) - gammaln(bare - inside) + gammaln(cases - inside)
-            chance -= gammaln(cases)
-        if chance[at := chance.argmin()] < np.log(BY_CHANCE):
-            first, last = truth.ids[due[[starts[at], ends[at] - 1]]]
-            raise InputError(
-                f"{path}: {title} has no row for the {ends[at] - starts[at]:,} cases from "
-                f"{first!r} to {last!r}, so rows seem to be lost. If they were read and not "
-                "marked, give each a row with no rating. If not, list who read each case, in "
-                f"`reader` and `modality` columns of {truth.table.path}"
-            )
+    groups = {
+        f"modality {name!r}": [who for who in marked if who.modality == name]
+        for name in sorted({who.modality for who in marked} - {""})
+    } | {str(who): [who] for who in marked}
+    as_numbers = np.argsort(truth.ids.str.len_chars().to_numpy(), kind="stable")
+    for title, group in groups.items():
+        listed, answered = np.zeros((2, len(truth.ids)), bool)
+        for who in group:
+            listed |= truth.read_by(*_names(who))
+            answered[marked[who]["case"].to_numpy()] = answered[truth.cleared_by(*who[:2])] = True
+        for order in (as_numbers, np.arange(len(listed))):  # or as text
+            due = order[listed[order]]
+            if len(lost := due[_unlikely_stretch(answered[due], truth.present[due])]):
+                first, last = truth.ids[lost[[0, -1]]]
+                raise InputError(
+                    f"{path}: {title} has no row for the {len(lost):,} cases from {first!r} to "
+                    f"{last!r}, so rows seem to be lost. If they were read and not marked, give "
+                    "each a row with no rating (in a workbook, with -inf). If not, list who read "
+                    f"each case, in `reader` and `modality` columns of {truth.table.path}"
+                )
+
+
+def _unlikely_stretch(answered: np.ndarray, present: np.ndarray) -> slice:
+    """By the chance that, in each class, all the answered cases would fall elsewhere."""
+    edges = np.r_[-1, np.flatnonzero(answered), len(answered)]
+    starts, ends = edges[:-1] + 1, edges[1:]
+    log = np.log(len(starts)) * ((starts > 0) & (ends < len(answered)))  # one of many, if within
+    for side in (present, ~present):
+        before = np.r_[0, side.cumsum()]
+        inside, cases, bare = before[ends] - before[starts], side.sum(), (side & ~answered).sum()
+        log += gammaln(bare + 1) - gammaln(bare + 1 - inside)
+        log -= gammaln(cases + 1) - gammaln(cases + 1 - inside)
+    log[ends - starts < SHORTEST_STRETCH] = 0
+    at = log.argmin()
+    return slice(starts[at], ends[at]) if log[at] < np.log(BY_CHANCE) else slice(0)

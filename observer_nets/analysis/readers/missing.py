@@ -1,5 +1,7 @@
 """Reads that have no row, and can hardly be missing by chance."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -11,7 +13,7 @@ BY_CHANCE = 1e-3
 CLASSES = ("without", "with")
 
 
-def refuse_selective_gaps(design: Design, algorithms: list[str]) -> None:
+def refuse_selective_gaps(design: Design, algorithms: Sequence[str]) -> None:
     """They may be the hard cases, whose absence flatters one side of a comparison."""
     people = ~np.isin([modality for modality, _ in design.keys], algorithms)
     if design.read.all() or not people.any():
@@ -24,7 +26,8 @@ def refuse_selective_gaps(design: Design, algorithms: list[str]) -> None:
                 raise InputError(
                     f"{design.keys[at][0]} has no rating for {(~read).sum():,} of the readers' "
                     f"{len(read):,} cases {word} a lesion, and so would be judged on other cases. "
-                    "Give it a rating for each, or remove those cases from the readers too"
+                    "Give it a rating for each. Only if it was never shown them, remove those "
+                    "cases from the readers too"
                 )
     # A read is due if that reader read the case in another modality, unless the cases are nested.
     others = design.same_reader & ~np.eye(len(people), dtype=bool)

@@ -29,7 +29,7 @@ class Truth:
     def __init__(self, tables: Sequence[Table]) -> None:
         self.table = table = _one_of_lesions(tables)
         self.notes: list[str] = []
-        self.answered: dict[tuple[str, ...], np.ndarray] = {}  # see `answered_by`
+        self._cleared: dict[tuple[str, ...], list[int]] = {}
         self.ids = pl.concat([case_ids(each)[0] for each in tables]).unique().sort()
         self.axes = [axis for axis in AXES if axis in table]
         if "lesion" in table:
@@ -97,10 +97,9 @@ class Truth:
         read[self.rows["case"].to_numpy()[rows]] = True
         return read
 
-    def answered_by(self, modality: str, reader: str) -> np.ndarray:
-        """Which cases they have a row for, be it a mark or not. Tables of marks fill it in."""
-        key = tuple(same_form(pl.Series([modality, reader])))
-        return self.answered.setdefault(key, np.zeros(len(self.ids), bool))
+    def cleared_by(self, modality: str, reader: str) -> list[int]:
+        """The cases for which they have a row that is no mark. Tables of marks add to it."""
+        return self._cleared.setdefault(tuple(same_form(pl.Series([modality, reader]))), [])
 
     def _listed(self, key: str) -> pl.Series:
         names = self.table.texts(key).str.strip_chars("()[] ").str.replace_all(";", ",")
