@@ -31,7 +31,7 @@ class ChannelGains(Settings):
 
     def of_signal(self, signal: Signal) -> Signal:
         """A signal of one channel, as all of them show it."""
-        gains = signal.mean.new_tensor(self.signal)
+        gains = torch.tensor(self.signal, dtype=torch.float64, device=signal.mean.device)
         return Signal(
             torch.tensordot(gains, signal.mean, 0),
             signal.factors and (gains[:, None], *signal.factors),

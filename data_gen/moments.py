@@ -228,14 +228,16 @@ class MomentEstimator:
                 self._from_operators(moments, j, torch.kron(chosen, x.contiguous()))
                 for j, x in sets
             ]
-        channels, sizes = torch.cat([each for _, each in sets]), [len(each) for _, each in sets]
+        channels, sizes = torch.cat([x.float() for _, x in sets]), [len(x) for _, x in sets]
 
         def apart(outputs: Tensor) -> list[Tensor]:
             kept = outputs.unflatten(1, (count, -1))[:, [*planes]]
             return [each.flatten(1) for each in kept.split(sizes, 2)]
 
         outputs = functools.cache(lambda j: apart(self.sample(j, None).project(channels)))
-        known = None if self._signals is None else apart(projected(self._signals.cpu(), channels))
+        known = None
+        if self._signals is not None:
+            known = apart(projected(self._signals.cpu(), channels.double()))
         return [
             _from_outputs(outputs(0)[n], outputs(at + 1)[n], known[n][at] if known else None)
             for n, (at, _) in enumerate(sets)

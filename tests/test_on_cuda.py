@@ -20,6 +20,8 @@ SMALL = ["--set=size=24", "--set=locations=[[4, 4], [12, 19], [20, 6]]"]
 CLB = ["--set=background={kind: clb, clusters: 3, spread: 2}", "--set=noise.kind=poisson-gaussian"]
 SCAN = ["--set=size=8", "--set=locations=[[4, 4]]", "--set=background=none"]
 ANYWHERE = ["--set=size=16", "--set=locations.margin=6", "--set=signal.width={uniform: [1, 2]}"]
+VOLUME = ["--set=size=[4, 8, 8]", "--set=locations=[[2, 4, 4]]"]
+GAINS = {"signal": [1, 0.2], "background": [1, 1]}
 FAN_AND_TV = [
     "--set=acquisition={views: 9, geometry: fan}",
     "--set=processing=[{kind: tv, iterations: 2}]",
@@ -52,6 +54,7 @@ def cuda():
         ["--task=mri", *SCAN, "--set=acquisition.coils=2", "--stages", "--observers=ho,cho-dog"],
         ["--task=search", *ANYWHERE, "--set=lesions={poisson: 1}", "--observers=cho-dog,cnn"],
         ["--task=estimation", "--set=size=8", "--set=locations=[[4, 4]]", "--observers=ho,ideal"],
+        ["--task=volume", *VOLUME, f"--set=channels={GAINS}", "--observers=cho-ms,cnn"],
         ["--task=bke", *SMALL, "--sweep=noise.sd=10,20", "--observers=cnn,ideal"],
     ],
     ids=lambda options: options[-2],

@@ -111,15 +111,15 @@ def test_a_folder_of_volumes_is_scored_as_volumes_or_refused(tmp_path, capsys):
         assert abs(result["auc"]["value"] - ideal) < 3 * result["auc"]["se"]
 
 
-def test_two_energies_cancel_a_background_that_hides_the_signal_in_each(tmp_path):
+def test_two_energies_cancel_a_background_that_hides_the_signal_in_each():
     rng, signal = np.random.default_rng(3), 0.6 * spot((16, 16), (8, 8), (1, 1))
     anatomy = 60 * ndimage.gaussian_filter(rng.normal(size=(160, 1, 16, 16)), (0, 0, 2, 2))
     images = anatomy + rng.normal(size=(160, 2, 16, 16)) + [[[3]], [[-7]]]
     images[80:] += [signal, -0.2 * signal]
-    images[:, 1] *= 25
-    for name in ("cho-lg", "ho"):
+    images[:, 1] *= 1e-7
+    for name in ("cho-lg", "cho-ms", "ho"):
         observer = on.fit(name, absent=images[:80], present=images[80:], layout="NCYX")
-        first, second = observer.templates[0].double().numpy() * [[[1]], [[25]]]
+        first, second = observer.templates[0].double().numpy() * [[[1]], [[1e-7]]]
         seen = 60 * ndimage.gaussian_filter(first + second, 2)
         variance = np.sum(first**2 + second**2 + seen**2)
         squared_snr = np.sum((first - 0.2 * second) * signal) ** 2 / variance
@@ -134,6 +134,7 @@ def test_two_energies_cancel_a_background_that_hides_the_signal_in_each(tmp_path
         ((8, 10, 9, 3), {}, r"\[8, 10, 9, 3\].*likely `layout=` NYXC"),
         ((10, 10, 6, 8), {"layout": "NYX"}, r"\[10, 10, 6, 8\].* 4 axes.*likely `layout=` YXZN"),
         ((8, 10, 9, 2), {"layout": "NCYX"}, "would be 9×2 pixels.*NYXC"),
+        ((10, 10, 6, 20), {"layout": "NZYX"}, "would be 6×20 pixels.*YXZN"),
         ((8, 6, 10, 9), {"layout": "NZZX"}, "layout: must name each axis once"),
         ((8, 6, 10, 9), {"layout": "NZYX", "axis": 0}, "not both"),
         ((8, 6, 10, 9), {"layout": "NZYX", "centre": [5, 4]}, "slice, row, column"),

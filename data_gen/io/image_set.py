@@ -190,5 +190,7 @@ class Selection:
         return self._images.total(self._rows[rows]) - corrections
 
     def project(self, templates: Tensor) -> Tensor:
-        corrections = projected(self.corrections, templates.float().cpu())
-        return self._images.project(templates)[self._rows] - corrections[self._labels]
+        outputs = self._images.project(templates)[self._rows]
+        if self.corrections.count_nonzero():
+            outputs -= projected(self.corrections, templates.float().cpu())[self._labels]
+        return outputs

@@ -1,5 +1,6 @@
 """Which axes of a file's array hold its cases, channels, slices, rows and columns."""
 
+import itertools
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -13,6 +14,7 @@ from data_gen.io.lazy_array import Index, LazyArray, grey, reading
 
 LETTERS = "NCZYX"
 MAX_CHANNELS, FEW_CHANNELS = 64, 4
+MIN_SQUARE, STRIP = 10, 3
 Window = tuple[slice, ...]  # along the last axes
 
 
@@ -131,13 +133,20 @@ def _named_axes(path: Path, lazy: LazyArray, layout: str, files: int) -> dict[st
     found = dict(zip(letters, axes, strict=False))
     if len(axes) != len(layout) or 0 in shape:
         why = f"it has {len(shape)} axes"
-    elif min(shape[found["Y"]], shape[found["X"]]) <= FEW_CHANNELS:
+    elif _unlike_images(shape, shape[found["Y"]], shape[found["X"]]):
         why = f"its images would be {shape[found['Y']]}×{shape[found['X']]} pixels"
     elif "C" in found and shape[found["C"]] > MAX_CHANNELS:
         why = f"it would have {shape[found['C']]} channels"
     else:
         return {x: found[x] for x in LETTERS if x in found and shape[found[x]] > 1}
     raise InputError(f"{holds}, which does not fit {layout}: {why}. {_advice(lazy, files)}")
+
+
+def _unlike_images(shape: Size, rows: int, columns: int) -> bool:
+    """Whether they would be a few pixels wide, or long strips where other axes make a square."""
+    square = len(shape) > 3 and any(a == b >= MIN_SQUARE for a, b in itertools.pairwise(shape))
+    narrow, wide = sorted((rows, columns))
+    return narrow <= FEW_CHANNELS or (square and wide > STRIP * narrow)
 
 
 def _without_colour(path: Path, lazy: LazyArray, advice: str) -> LazyArray:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from data_gen.axes import Size
 from data_gen.kernels.fingerprints import fingerprints
+from data_gen.moments import variance_floor
 from observer_nets.observers.base import Observer
 
 MIN_SINGULAR_VALUE = 1e-5  # below which, in a small region, channels count as dependent
@@ -81,6 +82,7 @@ class Channels(NamedTuple):
     basis: Tensor  # [rank, pixels]
     mixing: Tensor
     width: float | None = None  # of Laguerre-Gauss channels
+    copies: int = 1  # one for each channel of the image
 
     @classmethod
     def of(cls, images: Tensor, width: float | None = None) -> "Channels":
@@ -90,6 +92,11 @@ class Channels(NamedTuple):
         kept[-1] = True
         lengths, mixtures = energies[kept].clamp(min=1e-300).sqrt(), mixtures[:, kept]
         return cls(mixtures.T @ unit / lengths[:, None], mixtures * lengths, width)
+
+    def in_each(self, copies: int) -> "Channels":
+        """For images with channels of their own. Those stay apart, since their units may differ."""
+        basis, mixing = (torch.block_diag(*[x] * copies) for x in (self.basis, self.mixing))
+        return Channels(basis, mixing, self.width, copies)
 
     def solve(
         self, absent_mean: Tensor, shift: Tensor, covariance: Tensor, internal: float = 0.0
@@ -118,5 +125,13 @@ class Solution(NamedTuple):
 
 
 def inverse(covariance: Tensor) -> Tensor:
-    """Directions with no variance are left out."""
-    return torch.linalg.pinv(covariance, rtol=MIN_EIGENVALUE, hermitian=True)
+    """Directions with no variance are left out, whatever the units of each output."""
+    scales = covariance.diagonal(0, -2, -1).clamp(min=1e-300).rsqrt()
+    scales = scales[..., None] * scales[..., None, :]
+    return scales * torch.linalg.pinv(scales * covariance, rtol=MIN_EIGENVALUE, hermitian=True)
+
+
+def add_floor(covariance: Tensor, shift: Tensor, blocks: int) -> None:
+    """So that it is invertible without noise. Each block of outputs has a floor of its own."""
+    for own, moved in zip(covariance.diagonal().chunk(blocks), shift.chunk(blocks), strict=True):
+        own.add_(variance_floor(own, moved.square()))

@@ -62,11 +62,11 @@ class ResidualNetwork(GridNetwork, kind="residual-network"):
         """Fit the fixed parts: the pooling about each location, and the patches' scaling."""
         self.aim(self._patches(footprints, self.stride).mean(-1))
         tiles = self._patches(standardised, PATCH).flatten(0, -2).double()
-        # Mixtures of the channels count alike, whatever their units and however much they share.
+        # Mixtures of the channels get equal noise, whatever their units and what they share.
         mixing = torch.eye(len(self.patch_whitener)).to(tiles)
         if self.channels:
             mixtures = uncorrelated_mixtures(standardised)
-            each = (mixtures.float() @ standardised.flatten(2)).std((0, 2))
+            each = (mixtures.float() @ standardised.diff(dim=-1).flatten(2)).std((0, 2))
             scaled = mixtures / each.clamp(min=1e-5 * each.max())[:, None]
             mixing = torch.kron(
                 scaled.T.contiguous(), torch.eye(PATCH ** len(self.space)).to(tiles)
@@ -76,7 +76,7 @@ class ResidualNetwork(GridNetwork, kind="residual-network"):
         )
         # Fine detail is lifted only a little, since more would drown the coarse structure.
         lifts = (variances / variances[-1]).clamp(min=1e-6).pow(-1 / 8)
-        scales = lifts * (PATCH_VARIANCE / (variances * lifts**2).sum()).sqrt()
+        scales = lifts * (PATCH_VARIANCE * self.channel_count / (variances * lifts**2).sum()).sqrt()
         self.patch_whitener.copy_(mixing @ directions * scales.nan_to_num(1))
 
     def score(self, deviations: Tensor) -> Tensor:

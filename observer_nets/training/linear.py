@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from data_gen import SimulatedTask, Task
-from data_gen.axes import Size, Spacing, in_each_channel
+from data_gen.axes import Size, Spacing
 from data_gen.errors import InputError
 from data_gen.io.dataset import Dataset
-from data_gen.moments import MomentEstimator, variance_floor
+from data_gen.moments import MomentEstimator
 from data_gen.plugins import call_user
 from observer_nets.observers import Observer
 from observer_nets.observers.channel_families import WIDTHS_TRIED, Centre, LaguerreGauss
-from observer_nets.observers.linear import Channels, LinearObserver, Solution
+from observer_nets.observers.linear import Channels, LinearObserver, Solution, add_floor
 from observer_nets.training.context import Context, Method
 from observer_nets.training.exact_intervals import exact_statistics
 from observer_nets.training.search import scanned
@@ -47,6 +47,11 @@ class Site:
     def space(self) -> Size:
         """The size without any axis of channels."""
         return self.size[-len(self.spacing) :]
+
+    @property
+    def copies(self) -> int:
+        """The number of the image's own channels."""
+        return math.prod(self.size[: -len(self.spacing)])
 
     @property
     def centre(self) -> Centre:
@@ -118,7 +123,7 @@ class LinearMethod(Method):
         outputs = sites[0].moments.channel_outputs([(at, each.basis) for at, each in sets])
         best: dict[int, Solution] = {}
         for (location, channels), (mean, shift, covariance) in zip(sets, outputs, strict=True):
-            covariance.diagonal().add_(variance_floor(covariance, shift.square()))
+            add_floor(covariance, shift, channels.copies)
             solution = channels.solve(mean, shift, covariance, internal)
             if location not in best or solution.squared_snr > best[location].squared_snr:
                 best[location] = solution
@@ -159,9 +164,10 @@ class Cho(LinearMethod):
     family: str
     min_images: int | None = 0
 
-    def channels(self, site: Site) -> Tensor:
+    def candidates(self, site: Site) -> list[Channels]:
         family = getattr(site.settings.cho, self.family)
-        return in_each_channel(family.images(site.space, site.centre, site.spacing), site.size)
+        images = family.images(site.space, site.centre, site.spacing)
+        return [Channels.of(images).in_each(site.copies)]
 
     def internal_noise(self, settings: TrainingSettings) -> float:
         return settings.cho.internal_noise
@@ -181,7 +187,7 @@ class LaguerreGaussCho(Cho):
     title, family = "CHO, Laguerre-Gauss", "lg"
 
     def candidates(self, site: Site) -> list[Channels]:
-        place = site.size, site.centre, site.spacing
+        place = site.space, site.centre, site.spacing, site.copies
         return [laguerre_gauss(site.settings.cho.lg, *place, x) for x in self.widths(site)]
 
     def widths(self, site: Site) -> list[float]:
@@ -193,10 +199,9 @@ class LaguerreGaussCho(Cho):
 
 @functools.lru_cache(maxsize=WIDTHS_TRIED)  # every fold asks for the same
 def laguerre_gauss(
-    lg: LaguerreGauss, size: Size, centre: Centre, spacing: Spacing, width: float
+    lg: LaguerreGauss, space: Size, centre: Centre, spacing: Spacing, copies: int, width: float
 ) -> Channels:
-    images = lg.images(size[-len(spacing) :], centre, width, spacing)
-    return Channels.of(in_each_channel(images, size), width)
+    return Channels.of(lg.images(space, centre, width, spacing), width).in_each(copies)
 
 
 class DogCho(Cho):

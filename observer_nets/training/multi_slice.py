@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from data_gen.io.dataset import Dataset
-from data_gen.moments import variance_floor
-from observer_nets.observers.linear import Channels, Solution, inverse
+from observer_nets.observers.linear import Channels, Solution, add_floor, inverse
 from observer_nets.training.linear import LaguerreGaussCho, Site, laguerre_gauss
 from observer_nets.training.settings import TrainingSettings
 
@@ -34,7 +33,7 @@ class MultiSliceCho(LaguerreGaussCho):
         first = max(0, min(middle - count // 2, depth - count))
         planes = torch.arange(math.prod(site.size[:-2])).view(-1, depth).T  # [slice, channel]
         candidates = [
-            laguerre_gauss(cho.lg, plane, site.centre[-2:], site.spacing[-2:], width)
+            laguerre_gauss(cho.lg, plane, site.centre[-2:], site.spacing[-2:], 1, width)
             for width in self.widths(site)
         ]
 
@@ -43,7 +42,7 @@ class MultiSliceCho(LaguerreGaussCho):
             bases = [(site.location, each.basis) for each in sets]
             outputs, found = site.moments.channel_outputs(bases, chosen), []
             for channels, (mean, shift, covariance) in zip(sets, outputs, strict=True):
-                covariance.diagonal().add_(variance_floor(covariance, shift.square()))
+                add_floor(covariance, shift, len(chosen))
                 noise = _internal_noise(channels, covariance, cho.internal_noise)
                 central = middle - slices.start if cho.ms.design == "b" else None
                 weights = (

@@ -91,7 +91,8 @@ class PaperFamily(Family):
     """The paper's networks. Each depth is trained from scratch, by Adam at a constant rate."""
 
     def deepen(self, start: TrainingStage | None, depth: int) -> TrainingStage:
-        network = PaperNetwork(self.task.size, self.task.location_count, depth, self.settings.width)
+        shape = self.task.size, self.task.location_count, depth, self.settings.width
+        network = PaperNetwork(*shape, self.task.has_channels)
         self._standardise(network, self._examples.mean())
         return self._stage(network)
 
@@ -99,7 +100,7 @@ class PaperFamily(Family):
         return self._stage(copy.deepcopy(previous.objective.network))
 
     def _stage(self, network: Network) -> TrainingStage:
-        _channels_last(network, len(network.size))
+        _channels_last(network, len(network.space))
         adam = _adam(network.parameters(), self.settings.learning_rate, 0.999)
         return TrainingStage(Objective(network), [adam], lambda done: 1.0)
 
@@ -181,7 +182,9 @@ class FastFamily(Family):
         smooth = wiener_gains(self._examples - context.hotelling.mean).shape if units else ()
         shape = task.size, task.location_count, 0, self.settings.width, units, smooth
         network = (
-            BandNetwork(*shape, band=band) if band else ResidualNetwork(*shape, shares.shape[1])
+            BandNetwork(*shape, band=band)
+            if band
+            else ResidualNetwork(*shape, shares.shape[1], task.has_channels)
         )
         standardised = self._standardise(network, context.hotelling.mean)
         network.skip.adopt(
@@ -233,7 +236,7 @@ class FastFamily(Family):
 def muon_stage(objective: Objective, rate: float, ratio: float, bfloat16: bool) -> TrainingStage:
     """Convolutions learn by Muon, at `ratio` times the rate at which the rest learns by Adam."""
     network = objective.network
-    _channels_last(objective, len(network.size))
+    _channels_last(objective, len(network.space))
     filters = [m.weight for m in objective.modules() if isinstance(m, network.convolution)]
     others = [
         parameter
@@ -273,7 +276,8 @@ def _rise_and_fall(done: float) -> float:
 
 def _channels_last(module: torch.nn.Module, axes: int) -> None:
     if layout := {2: torch.channels_last, 3: torch.channels_last_3d}.get(axes):
-        module.to(memory_format=layout)
+        for weights in (each for each in module.parameters() if each.ndim == 2 + axes):
+            weights.data = weights.data.to(memory_format=layout)
 
 
 FAMILIES: dict[str, type[Family]] = {"fast": FastFamily, "paper": PaperFamily}
