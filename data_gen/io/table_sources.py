@@ -111,9 +111,14 @@ def _text(path: Path) -> bytes:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    data = data.decode(json.detect_encoding(data), "backslashreplace").encode()  # UTF-8, 16 or 32
-    data = data.replace(b"\\xa0", b" ")  # the non-breaking space of 8-bit encodings
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") + b"\n"
+    encoding = json.detect_encoding(data)  # UTF-8, 16 or 32
+    if encoding != "utf-8" or not data.isascii():
+        data = data.decode(encoding, "backslashreplace").encode()
+    if b"\\" in data:  # one byte is found far sooner than several
+        data = data.replace(b"\\xa0", b" ")  # the non-breaking space of 8-bit encodings
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data if data.endswith(b"\n") else data + b"\n"
 
 
 def _names(cells: Sequence[str]) -> list[str]:

@@ -128,16 +128,20 @@ def check_codes(table: Table, frame: pl.DataFrame) -> Iterator[str]:
 
 def refuse_rating_codes(table: Table, rating: pl.Series) -> None:
     """A usual code for no rating, if it is off the scale of the other ratings."""
-    coded = pl.Series(np.isin(rating.to_numpy(), MISSING_CODES))  # far quicker than `is_in`
-    if not coded.any() or (scale := rating.filter(~coded)).n_unique() < 2:
+    values = rating.to_numpy()
+    coded = np.isin(values, MISSING_CODES)
+    if not coded.any() or coded.all():
         return
-    low, high = scale.to_numpy().min(), scale.to_numpy().max()
+    scale = values[~coded]
+    low, high = scale.min(), scale.max()
     reach = max(high, -low)
-    for code in rating.filter(coded).unique().sort():
+    for code in np.unique(values[coded]) if low < high else ():
         if code == -1:  # but −1, 0, 1 is a scale
-            stray = low >= 0 and not scale.is_in([0.0, 1.0]).all()
+            stray = low >= 0 and not np.isin(scale, (0, 1)).all()
         elif abs(code) == 9:  # which a few ratings of a longer scale may reach
-            stray = code < 0 <= low or (reach <= 5 and len(scale) >= 50 and (scale % 1 == 0).all())
+            stray = code < 0 <= low or (
+                reach <= 5 and len(scale) >= 50 and (scale == scale.round()).all()
+            )
         else:
             stray = code < 0 <= low or abs(code) > 5 * reach
         if stray:
