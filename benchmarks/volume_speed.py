@@ -31,7 +31,9 @@ def write(folder: Path) -> None:
 
 def reading(folder: Path, suffix: str) -> Work:
     def load(path: Path) -> np.ndarray:
-        stored = np.load(path) if suffix == "npy" else nibabel.Nifti1Image.load(path).dataobj
+        stored = (
+            np.load(path) if suffix == "npy" else nibabel.Nifti1Image.from_filename(path).dataobj
+        )
         return np.asarray(stored, np.float32)
 
     return lambda: [load(path) for path in folder.glob(f"*/*.{suffix}")]

@@ -130,11 +130,10 @@ def test_the_ideal_observer_of_speckle_in_a_volume_is_the_dense_quadratic_form()
 def test_a_cnn_learns_from_the_channels_of_a_volume(family):
     """The signal is in the second channel alone, and templates are blind to it."""
     gains = {"signal": [0, 1], "background": [1, 0.2]}
-    speckle = {"kind": "speckle", "amplitude": 30, "width": 3, "correlation": 2}
-    task = volume(size=[3, 8, 7], locations=[[1, 4, 3]], signal=speckle, channels=gains,
-                  background=LUMPY)  # fmt: skip
-    changes = {"cnn.family": family, "cnn.images": 1600, "cnn.max_depth": 1, "cnn.width": 8,
-               "cnn.learning_rate": 0.005, "cnn.validation_images": 100}  # fmt: skip
+    speckle = {"kind": "speckle", "amplitude": 20, "width": 2, "correlation": 2}
+    task = volume(size=[3, 8, 7], locations=[[1, 4, 3]], signal=speckle, channels=gains)
+    changes = {"cnn.family": family, "cnn.images": 2000, "cnn.max_depth": 1, "cnn.width": 8,
+               "cnn.learning_rate": 0.01, "cnn.validation_images": 100}  # fmt: skip
     cnn = on.fit("cnn", task, preset="smoke", overrides=changes)
     assert cnn.convolution is torch.nn.Conv3d
     assert on.evaluate({"cnn": cnn}, task, cases=400)["cnn"].auc.value > 0.75
