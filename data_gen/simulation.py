@@ -391,13 +391,13 @@ class SimulatedTask(Task):
         if (stock := self._keep("placement", self._placement).stock) is None:
             return None
         groups = self.background.groups_drawn(count, stream.child("background"))
-        if groups is None or self._split != "test":
+        if groups is None or self._split == "train":
             return stream.child("lesion").host_indices(len(stock), count)
         return groups % len(stock)
 
     def _with(self, settings: TaskSettings, device: torch.device | None = None) -> "SimulatedTask":
         task = SimulatedTask(settings, device or self.device)
-        task.name, task.training = self.name, self.training
+        task.name, task.training, task.test_split = self.name, self.training, self.test_split
         return task
 
     def _sections(self) -> list[Any]:

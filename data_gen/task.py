@@ -115,6 +115,7 @@ class Task(ABC):
     search: SearchRegion | None = None  # if its one kind of signal may be anywhere
     lesions: Lesions | None = None
     estimate: Estimation | None = None
+    test_split: Split = "test"  # on which observers are scored; an optimiser uses another
     finite = False  # whether it is a fixed set of images
     gaussian = False  # whether the means and covariances say all there is to say
     static_shapes = False  # whether drawing never waits for the device to learn a shape or a value
@@ -193,7 +194,7 @@ class Task(ABC):
         classes = self.location_count + 1
         require(count >= 2 * classes, "cases", f"at least {2 * classes}, two for each class", count)
         count -= count % classes
-        layout, group = (self.size, classes, count, seed), self.groups(count, seed)
+        layout, group = (self.size, classes, count, seed), self.groups(count, seed, self.test_split)
         shared = 0 if group is None else len(np.unique(group))
         notes = (f"They share {shared:,} independent backgrounds, kept for the test.",)
         return CaseSet(

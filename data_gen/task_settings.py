@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, field_serializer, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from data_gen.axes import Size, Spacing, axis_names, extents, written
 from data_gen.backgrounds import Background
@@ -17,6 +17,7 @@ from data_gen.imaging.steps import Acquisition, ProcessingStep
 from data_gen.random_signals import RandomSettings
 from data_gen.settings import PIXEL_MM, Count, Number, PixelSize, Settings, along_each_axis, section
 from data_gen.signals import SignalModel
+from data_gen.ties import tied
 from data_gen.unknowns import POSITION, Estimation, Lesions, Search, SearchRegion
 
 SECTIONS = {
@@ -43,6 +44,7 @@ class TaskSettings(Settings):
         lesions, estimate: The law of the number of signals, and what is to be estimated.
         processing: The steps that follow the noise, in order, each given in the same ways.
         stage: Where to stop: at "data", or after the step of that name. By default, at the end.
+        ties: Settings that follow from others, as {"imaging.height": "12 * imaging.width"}.
 
     Example:
         >>> data_gen.load_task("lumpy").settings.noise
@@ -62,6 +64,7 @@ class TaskSettings(Settings):
     noise: Annotated[Noise, *section(Noise)]
     processing: tuple[Annotated[ProcessingStep, *section(ProcessingStep)], ...] = ()
     stage: str | None = None
+    ties: dict[str, str | float] = Field(default_factory=dict)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -69,6 +72,8 @@ class TaskSettings(Settings):
         values = _one_slice_is_an_image(values) if isinstance(values, Mapping) else values
         token = PIXEL_MM.set(values.get("pixel_mm") if isinstance(values, Mapping) else None)
         try:
+            if isinstance(given := values, Mapping) and given.get("ties"):
+                values = tied(given, lambda: validate({**given, "ties": {}}).model_dump())
             return validate(values)
         finally:
             PIXEL_MM.reset(token)

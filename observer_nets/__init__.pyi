@@ -13,4 +13,6 @@ from .training.linear import LinearMethod as LinearMethod
 from .training.registry import register as register
 
 __version__: str
+from .design.detectability import detectability as detectability
+from .design.optimisation import optimise as optimise
 from .observers.answers import answers as answers

@@ -1,12 +1,15 @@
 """How the runs of a study are laid out, and so which comparisons were asked for."""
 
+import functools
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from observer_nets.analysis.findings import Comparison, Region, RunResult
 
 SYSTEM, INSERT = "system", "insert"
+ALL_PAIRS = 20  # runs
 DOSES = {"dose": 1, "acquisition.photons": 1, "noise.sd": -2}  # the dose is this power of each
 
 
@@ -30,6 +33,11 @@ class Design:
         first = places[runs[0].name]
         self.keys = [k for k in first if any(x.get(k) != first[k] for x in places.values())]
         self.places = {name: {k: x.get(k) for k in self.keys} for name, x in places.items()}
+
+    @functools.cached_property
+    def _ranks(self) -> dict[str, dict[float, int]]:
+        numeric = filter(self.is_numeric, self.keys)
+        return {key: {x: n for n, x in enumerate(self.values(key))} for key in numeric}
 
     @property
     def dose(self) -> str | None:
@@ -73,6 +81,20 @@ class Design:
     def differing(self, a: str, b: str) -> list[str]:
         return [key for key in self.keys if self.places[a][key] != self.places[b][key]]
 
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        """Every two runs; or in a large sweep, only neighbours along each setting."""
+        if len(self.runs) <= ALL_PAIRS or not self.keys:
+            yield from itertools.combinations((run.name for run in self.runs), 2)
+            return
+        for key in self.keys:
+            ordered = self.is_numeric(key) and key not in (SYSTEM, INSERT)
+            for line in self.grouped(self.others(key)).values():
+                names = [run.name for run in line]
+                if ordered:
+                    yield from itertools.pairwise(sorted(names, key=lambda x: self.places[x][key]))
+                else:
+                    yield from itertools.combinations(names, 2)
+
     def are_comparable(self, a: str, b: str) -> bool:
         """One insert tells nothing about another, unless inserts are all that there is."""
         return self.keys == [INSERT] or INSERT not in self.differing(a, b)
@@ -83,9 +105,9 @@ class Design:
         if a == b or not self.keys:
             return (a == b) == (len(self.runs) == 1)
         key, *more = self.differing(a, b) or [SYSTEM]
-        if more or SYSTEM in self.keys or key == INSERT or not self.is_numeric(key):
+        if more or SYSTEM in self.keys or key == INSERT or key not in self._ranks:
             return not more and (key == SYSTEM or SYSTEM not in self.keys)
-        first, second = (self.values(key).index(self.places[name][key]) for name in (a, b))
+        first, second = (self._ranks[key][self.places[name][key]] for name in (a, b))
         return abs(first - second) == 1
 
 

@@ -31,6 +31,7 @@ OF_A_STUDY: tuple[str, ...] = (
     "dose_saving",
     "dose_saving_by_insert",
     "stages",
+    "best_point",
 )
 OF_A_STUDY += ("reader_study",)
 THRESHOLD = 2.0  # the d′ of a contrast-detail curve, which is an AUC of 0.92
@@ -293,12 +294,44 @@ class Comparison(Figures):
 
 
 @dataclass
+class Best:
+    """A sweep's best point. It and the `tied` runs hold the true best, at the confidence level."""
+
+    run: str
+    settings: dict[str, Any]
+    observer: str
+    figure: str
+    tied: list[str]
+
+
+@dataclass
+class Optimum:
+    """One observer's search: each trial's settings and value, on which its choice was made."""
+
+    observer: str
+    figure: str
+    best: dict[str, Any]
+    on_bounds: dict[str, str]
+    path: list[dict[str, Any]]
+    values: list[float]
+
+
+@dataclass
+class Optimisation:
+    best: dict[str, Any]
+    optima: list[Optimum]
+    folder: str
+
+
+@dataclass
 class Findings:
     runs: list[RunResult]
     differences: list[Comparison]
     settings: EvaluationSettings = field(repr=False)
     conclusion: str = ""
     notes: list[str] | None = None  # on the study as a whole
+    best_point: Best | None = None
+    optimisation: Optimisation | None = None
     stages: list[StageResult] | None = None
     dose_curves: list[DoseCurve] | None = None
     dose_saving: list[DoseSaving] | None = None  # over all inserts, with each pair in both orders
@@ -307,9 +340,13 @@ class Findings:
 
     def to_dict(self) -> dict[str, Any]:
         """What --json prints. A number that is infinite or not determined is None."""
-        asked = self.settings
+        asked, design = self.settings, dict[str, Any]()
+        if found := self.optimisation:
+            design = {"best": found.best, "start": self.runs[0], "end": self.runs[1]}
+            design["optima"] = found.optima
         return {
             "format_version": FORMAT_VERSION,
+            **_plain(design),
             "intervals": {
                 "level": asked.level,
                 "method": asked.interval,

@@ -25,8 +25,16 @@ def stage_results(
     settings: EvaluationSettings,
 ) -> list[StageResult]:
     """An entry for each observer of each system that is another's earlier or later stage."""
+    by_chain: dict[object, list[System]] = {}
+    for system in systems:
+        by_chain.setdefault(system.chain, []).append(system)
     earlier = {
-        x.name: sorted((y for y in systems if x.follows(y)), key=lambda y: len(y.chain))
+        x.name: [
+            y
+            for n in range(1, len(x.chain))
+            for y in by_chain.get(x.chain[:n], ())
+            if x.has_cases_of(y)
+        ]
         for x in systems
     }
     roots = {each[0].name for each in earlier.values() if each}

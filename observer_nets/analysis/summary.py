@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 from data_gen.errors import InputError
 from observer_nets import roc
+from observer_nets.analysis.best_point import best_point
 from observer_nets.analysis.conclusion import Estimates, Key, conclusion
 from observer_nets.analysis.design import Design, number_regions
 from observer_nets.analysis.detectability import d_prime
@@ -62,7 +63,7 @@ def summarise(systems: Sequence[System], settings: EvaluationSettings) -> Findin
         return Findings([], [], settings, finding, reader_study=result)
     settings.refuse(FOR_READER_STUDIES, READER_STUDIES)
     estimates = {
-        (system.name, name): _estimates(system, name, settings.fpf)
+        (system.name, name): estimates_of(system, name, settings.fpf)
         for system in systems
         for name in system.observers
     }
@@ -79,7 +80,11 @@ def summarise(systems: Sequence[System], settings: EvaluationSettings) -> Findin
     add_fourier(systems, runs, d_primes, settings.level)
     pairs = Pairs({system.name: system for system in systems}, estimates, settings)
     # The ideal observer may be added unasked, and must not move the others' differences.
-    wanted = (pair for pair in pairs if design.are_comparable(pair[0][0], pair[1][0]))
+    wanted = (
+        pair
+        for pair in pairs.among(design.pairs())
+        if design.are_comparable(pair[0][0], pair[1][0])
+    )
     ordered = sorted(wanted, key=lambda x: len(systems) > 1 and IDEAL in (x[0][1], x[1][1]))
     findings = Findings(runs, [pairs.comparison(a, b) for a, b in ordered], settings)
     findings.notes = [*dict.fromkeys(x for system in systems for x in system.study_notes)] or None
@@ -91,6 +96,7 @@ def summarise(systems: Sequence[System], settings: EvaluationSettings) -> Findin
     findings.stages = (
         stage_results(systems, by_name, estimates, pairs.differences, settings) or None
     )
+    findings.best_point = best_point(findings, estimates, pairs.differences)
     findings.conclusion = conclusion(findings, systems, estimates, pairs.differences)
     return findings
 
@@ -127,7 +133,7 @@ def _run(
     return run
 
 
-def _estimates(system: System, name: str, fpf: float | None) -> dict[str, roc.Estimate]:
+def estimates_of(system: System, name: str, fpf: float | None) -> dict[str, roc.Estimate]:
     """Each figure that has an interval."""
     figures: dict[str, FigureOf] = {"auc": roc.auc}
     if system.localizes:
@@ -239,12 +245,12 @@ class Pairs:
     estimates: Estimates
     settings: EvaluationSettings
 
-    def __iter__(self) -> Iterator[tuple[Key, Key]]:
+    def among(self, across: Iterable[tuple[str, str]]) -> Iterator[tuple[Key, Key]]:
         """Each two observers of a system, then each observer across two systems."""
         for name, system in self.systems.items():
             for a, b in itertools.combinations(system.observers, 2):
                 yield (name, a), (name, b)
-        for first, second in itertools.combinations(self.systems.values(), 2):
+        for first, second in (map(self.systems.__getitem__, names) for names in across):
             for name in first.observers:
                 if name in second.observers:
                     yield (first.name, name), (second.name, name)

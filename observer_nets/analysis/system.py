@@ -82,13 +82,9 @@ class System:
         }
         return [*(area for area in has if has[area]), "auc"]
 
-    def follows(self, other: "System") -> bool:
-        """Whether its images are the other's, processed further."""
-        further = 0 < len(other.chain) < len(self.chain)
-        alike = {x.layout for x in self.observers.values()} == {
-            x.layout for x in other.observers.values()
-        }
-        return further and alike and self.chain[: len(other.chain)] == other.chain
+    def has_cases_of(self, other: "System") -> bool:
+        own, theirs = ({x.layout for x in each.observers.values()} for each in (self, other))
+        return own == theirs
 
     def within(self, source: str) -> "System":
         """As one of a source that is compared with others, whose name is then its system's."""

@@ -14,12 +14,14 @@ from typing import NoReturn
 
 from data_gen.errors import InputError
 from observer_nets import __version__
-from observer_nets.cli import assess, evaluate, simulate, study, train
+from observer_nets.cli import assess, evaluate, optimise, simulate, study, train
 
 COMMANDS = {
     "assess": assess,
     "train": train,
     "evaluate": evaluate,
+    "optimise": optimise,
+    "optimize": optimise,
     "simulate": simulate,
     "study": study,
 }
@@ -36,7 +38,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """`observer-nets assess`, `train`, `evaluate`, `simulate` or `study`."""
+    """`observer-nets assess`, `train`, `evaluate`, `optimise`, `simulate` or `study`."""
     arguments = sys.argv[1:] if arguments is None else arguments
     options = parser().parse_args(arguments)
     options.command_line = shlex.join(["observer-nets", *arguments])

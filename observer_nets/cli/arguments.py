@@ -1,6 +1,7 @@
 """Options that several commands have, and the types of their values."""
 
 import argparse
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,7 +17,28 @@ def add_task_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
         metavar="KEY=VALUE",
         help="change a setting, such as noise.sd=30; repeatable",
     )
+    add(
+        "--tie",
+        action="append",
+        dest="overrides",
+        type=_tie,
+        metavar="KEY=EXPRESSION",
+        help="make a setting follow others, such as imaging.height=12*imaging.width; repeatable",
+    )
     add_plugin_argument(parser)
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--preset",
+        choices=["default", "smoke", "paper"],
+        default="default",
+        help="smoke: a few seconds, for tests; paper: the published recipe, which needs a GPU",
+    )
+    add("--seed", type=int, default=0, help="of the training images and weights (default 0)")
+    add("--out", type=Path, help="the run's folder (default: runs/, named after the command)")
+    add("--overwrite", action="store_true", help="replace a run that is already in the folder")
 
 
 def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
@@ -58,6 +80,13 @@ def checked(
 
 def numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
+
+
+def _tie(text: str) -> str:
+    key, equals, expression = text.partition("=")
+    if not (equals and key.strip()):
+        raise argparse.ArgumentTypeError(f"expected KEY=EXPRESSION, but got {text!r}")
+    return f"ties={json.dumps({key.strip(): expression})}"
 
 
 def _names(text: str) -> list[str]:

@@ -4,6 +4,7 @@ import argparse
 import functools
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from observer_nets.storage.files import digest, folder_name
 
 if TYPE_CHECKING:
     from observer_nets.analysis.settings import EvaluationSettings
+    from observer_nets.report.result import Result
 
 REPORTS = Path("reports")
 
@@ -122,6 +124,13 @@ def evaluate(options: argparse.Namespace) -> None:
     out = options.out or _default_folder(sources, options.overrides or [])
     check_free(out, with_tables=len(tables) < len(sources))
     result = evaluate_sources(sources, options.observers, settings, progress=True, scratch=out)
+    present(result, options, out, tables)
+
+
+def present(
+    result: "Result", options: argparse.Namespace, out: Path, read: Sequence[Path] = ()
+) -> None:
+    """Print a result, and write its files."""
     if options.json:
         print(json.dumps(result.to_dict(), indent=2), flush=True)
     else:
@@ -129,7 +138,7 @@ def evaluate(options: argparse.Namespace) -> None:
 
         show(result, options.confusion)
     result.recipe = result.recipe and functools.partial(result.recipe, options.plugin)
-    page = result.save(out, not options.no_report, options.posteriors, options.command_line, tables)
+    page = result.save(out, not options.no_report, options.posteriors, options.command_line, read)
     print(f"Wrote {page}", file=sys.stderr)
 
 

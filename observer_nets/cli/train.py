@@ -8,6 +8,7 @@ from data_gen.errors import InputError
 from observer_nets.cli.arguments import (
     add_shared_arguments,
     add_task_arguments,
+    add_training_arguments,
     checked,
     load_plugins,
 )
@@ -34,16 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "of ho, jcqo, cnn, score-io, eigen-cqo, ideal, cho-lg, cho-dog, cho-gabor, cho-ms, npw and "
         "npwe (default: the first three; for your own images, all that their number supports)",
     )
-    add = parser.add_argument
-    add(
-        "--preset",
-        choices=["default", "smoke", "paper"],
-        default="default",
-        help="smoke: a few seconds, for tests; paper: the published recipe, which needs a GPU",
-    )
-    add("--seed", type=int, default=0, help="of the training images and weights (default 0)")
-    add("--out", type=Path, help="the run's folder (default: runs/, named after the command)")
-    add("--overwrite", action="store_true", help="replace a run that is already in the folder")
+    add_training_arguments(parser)
 
     add = parser.add_argument_group("your own images, in place of --task").add_argument
     add(

@@ -55,7 +55,7 @@ def answers(task: Task, scores: Tensor, by_maximum: bool = False) -> dict[str, T
         places = best % flat.shape[2]
         found |= {} if bins is None else {"estimate": values.to(flat.device)[best // flat.shape[2]]}
     if task.search:
-        first = places.new_tensor([start for start, _ in task.search.ends])
+        first = torch.tensor([start for start, _ in task.search.ends], device=places.device)
         found["mark"] = unravelled(places, scores.shape[2:]) + first
     else:
         found["location"] = places + 1

@@ -65,7 +65,7 @@ def score(
     columns, progress = Columns(count, checkpoint), progress or Progress()
     progress.begin("Test images", count - columns.done)
     at_once = min(getattr(each, "max_batch", None) or count for each in observers.values())
-    for block in task.batches(count, test_seed, "test", columns.done):
+    for block in task.batches(count, test_seed, task.test_split, columns.done):
         for start in range(0, len(block.images), at_once):
             cases = block.part(slice(start, start + at_once))
             values = {f"truth {name}": each for name, each in cases.truth.items()}

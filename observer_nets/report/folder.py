@@ -25,7 +25,7 @@ from observer_nets.storage.manifest import (
 
 PAGE = "report.html"
 PLOTS = (
-    r"((l|e|a?f)?roc|forest|sweep|systems|stages|differences|calibration|depth-search"
+    r"((l|e|a?f)?roc|forest|sweep|systems|stages|grid|optimisation|differences|calibration|depth-search"
     r"|dose(-by-insert)?|contrast-detail|fourier)\.(png|pdf)"
 )
 TABLES = r"(ratings|posteriors)(-\d+)?\.csv"

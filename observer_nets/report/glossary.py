@@ -11,6 +11,8 @@ TERMS = {
     "without. Guessing gives 0.5.",
     "ALROC": "The area under the localization ROC curve: as the AUC, but the signal must also be "
     "placed correctly.",
+    "AFROC": "How often a lesion is marked above the highest mark of a case without any.",
+    "AEROC": "As the ALROC, but each signal counts by how well it was estimated.",
     "PCL": "The probability that a signal is placed correctly.",
     "d_A": "The AUC as a detectability index, √2·Φ⁻¹(AUC). An AUC of 0.76 is 1, and 0.92 is 2.",
     "d′": "The difference of the classes' mean scores, in standard deviations. For an observer "

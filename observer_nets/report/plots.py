@@ -21,6 +21,7 @@ from observer_nets.analysis.findings import (
 from observer_nets.analysis.system import System
 from observer_nets.report import study_plots
 from observer_nets.report.curve_plots import CURVES, MAX_BANDS, curves_figure, froc_figure
+from observer_nets.report.design_plots import heat_map, path_figure
 from observer_nets.report.reader_plots import reader_figures
 from observer_nets.report.stage_plot import stages_figure
 from observer_nets.report.study_tables import has_contrast_detail
@@ -75,6 +76,11 @@ def _of_runs(systems: Sequence[System], findings: Findings) -> Iterator[Plot]:
     runs, localizes = findings.runs, any(system.localizes for system in systems)
     areas = [area for area in systems[0].areas if all(area in system.areas for system in systems)]
     design = Design(runs)
+    if found := findings.optimisation:
+        caption = "The search, on cases of its own. A star marks its choice"
+        yield Plot(("optimisation",), "figures", caption, path_figure(found.optima))
+    if (best := findings.best_point) and len(design.keys) == 2:
+        yield Plot(("grid",), "figures", "The grid, with its best point", heat_map(design, best))
     if findings.stages:
         caption = "Detectability and efficiency along the chain. Efficiency's intervals are paired"
         yield Plot(("stages",), "figures", caption, stages_figure(findings))

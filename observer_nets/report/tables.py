@@ -40,6 +40,7 @@ def _of_runs(findings: Findings) -> tuple[Section, ...]:
     return (
         *((dose, study_tables.regions(findings), figures) if asks_about_dose(findings) else ()),
         *((figures, study_tables.regions(findings), dose) if not asks_about_dose(findings) else ()),
+        Section("best_point", "The best point", [], [*_best_point(findings)]),
         Section("stages", "Along the chain", [_stages(findings)], []),
         Section(
             "differences",
@@ -129,6 +130,18 @@ def _figures(findings: Findings) -> Iterator[Table]:
     yield Table.of(f"At a false-positive fraction of {findings.settings.fpf}", at_fpf)
     yield Table.of("Proper binormal fit", fits)
     yield Table.of(f"Cases needed in all for ±{findings.settings.precision}", plans)
+
+
+def _best_point(findings: Findings) -> Iterator[str]:
+    if best := findings.best_point:
+        yield f"The highest {TITLES[best.figure]} of {best.observer} is at {best.run}."
+        tied = ", ".join(best.tied[:MAX_ROWS])
+        more = f", and {len(best.tied) - MAX_ROWS} more" * (len(best.tied) > MAX_ROWS)
+        yield (
+            f"Allowing for that choice, the cases cannot tell it from {tied}{more}."
+            if best.tied
+            else "Allowing for that choice, it is better than every other point."
+        )
 
 
 def _stages(findings: Findings) -> Table:

@@ -13,6 +13,7 @@ from data_gen.io.study import Condition
 from data_gen.settings import Overrides, assignments, validate
 from data_gen.task_file import built_in_tasks, image_settings
 from observer_nets.devices import choose_device, device_name, find_device
+from observer_nets.observers import Observer
 from observer_nets.progress import Progress
 from observer_nets.runs.run import CHECKPOINTS, FORMAT_VERSION, RUNS, Run
 from observer_nets.storage.files import claimed, digest, folder_name, is_vacant
@@ -85,6 +86,7 @@ class Plan:
         overwrite: bool = False,
         progress: Progress | None = None,
         group: ProcessGroup | None = None,
+        donors: Mapping[str, Observer] | None = None,
     ) -> bool:
         """Train into a folder, or resume there. False if it already holds this run, finished."""
         if not self.is_needed(folder, overwrite):
@@ -98,7 +100,7 @@ class Plan:
             else:
                 run = self.begin(folder)
             try:
-                self._train(run, logger, group or ProcessGroup())
+                self._train(run, logger, group or ProcessGroup(), donors or {})
             except InputError:  # so that the corrected command may have the folder
                 run.abandon_if_empty()
                 raise
@@ -110,6 +112,10 @@ class Plan:
     def begin(self, folder: Path) -> Run:
         """Replace any run in a claimed folder by this one, not yet trained."""
         return Run.begin(folder, self.values, self.source, self.seed, self.device)
+
+    def is_in(self, folder: Path) -> bool:
+        """Whether a folder holds this run, finished or not."""
+        return bool((run := Run.find(folder)) and self.matches(run))
 
     def matches(self, run: Run) -> bool:
         try:
@@ -131,12 +137,15 @@ class Plan:
             )
         return not earlier.record.finished
 
-    def _train(self, run: Run, logger: Logger, group: ProcessGroup) -> None:
+    def _train(
+        self, run: Run, logger: Logger, group: ProcessGroup, donors: Mapping[str, Observer]
+    ) -> None:
         task, self.task = self.task or prepare(self.values, "default", (), self.device)[0], None
         logger.note(f"Device: {device_name(self.device)}", once=True)
         checkpointer = Checkpointer(run.folder / CHECKPOINTS)
         fitter = Fitter(
-            Context(task, self._settings, self.seed, logger, checkpointer, group), self._notes
+            Context(task, self._settings, self.seed, logger, checkpointer, group, donors),
+            self._notes,
         )
         if not task.finite:
             for title, planes in task.pictures(self.seed).items():

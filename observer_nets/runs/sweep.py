@@ -17,9 +17,10 @@ from data_gen.io.study import Condition, Study
 from data_gen.settings import Overrides, read_value
 from data_gen.task_file import image_settings, task_values
 from observer_nets.progress import Progress
+from observer_nets.runs import sharing
 from observer_nets.runs.plan import Plan
 from observer_nets.runs.run import RECORD, RUNS, Run
-from observer_nets.storage.files import claimed, folder_name, is_vacant
+from observer_nets.storage.files import claimed, digest, folder_name, is_vacant
 from observer_nets.storage.records import Versioned
 from observer_nets.training.distributed import ProcessGroup
 
@@ -45,6 +46,7 @@ class Sweep(Versioned):
     points: Annotated[list[Point], pydantic.Field(min_length=1)]
     preset: str = "default"
     images: dict[str, Any] | None = None  # as they were asked for, with any patterns
+    base: str | None = None  # a digest of all but its points, so that more can join
     notes: list[str] = pydantic.Field(default_factory=list)
 
     def settings_of(self, point: Point) -> dict[str, Any] | None:
@@ -55,6 +57,15 @@ class Sweep(Versioned):
 
     def outline(self) -> object:
         return self.source, [(point.name, point.folders) for point in self.points]
+
+    def with_points_of(self, earlier: "Sweep") -> "Sweep | None":
+        """None if the earlier sweep differs in more than its points."""
+        if earlier.outline() == self.outline():
+            return self
+        if not self.base or earlier.base != self.base:
+            return None
+        points = {point.name: point for point in (*earlier.points, *self.points)}
+        return self.model_copy(update={"points": [*points.values()]})
 
     @classmethod
     def find(cls, folder: Path) -> "Sweep | None":
@@ -100,9 +111,11 @@ def plan(
     if stages:
         study.by_stage(image_settings(values))
 
-    def make(condition: Condition, repeat: int = 0) -> Plan:
+    def make(condition: Condition, repeat: int = 0, only: Sequence[str] | None = None) -> Plan:
         picture = study.picture
-        return Plan(task, observers, preset, overrides, seed + repeat, device, condition, picture)
+        return Plan(
+            task, only or observers, preset, overrides, seed + repeat, device, condition, picture
+        )
 
     if len(study.conditions) == repeats == 1 and not (sweeps or study.found or stages):
         if part:
@@ -117,14 +130,15 @@ class SweepPlan:
 
     def __init__(
         self,
-        make_plan: Callable[[Condition, int], Plan],
+        make_plan: Callable[..., Plan],
         study: Study,
         sweeps: Sequence[str],
         repeats: int,
         part: tuple[int, int],
         record: Mapping[str, Any],
     ) -> None:
-        """`make_plan` also takes a number to add to the seed. With `part` (i, n), only every n-th
+        """`make_plan` also takes a number to add to the seed, and other observers.
+        With `part` (i, n), only every n-th
         run is trained, starting at the i-th. `record` has further fields of series.json."""
         axes = [study.conditions, *map(_parse, sweeps)]
         keys = [key for axis in axes for key in axis[0].settings]
@@ -133,25 +147,31 @@ class SweepPlan:
         if not 1 <= repeats * math.prod(map(len, axes)) <= MAX_RUNS:
             raise InputError(f"--repeats and --sweep must make 1 to {MAX_RUNS} runs")
         grid = [functools.reduce(Condition.joined, each) for each in itertools.product(*axes)]
-        self._room, self._part = PIXELS_KEPT, part
+        self._room, self._part, self._make_plan = PIXELS_KEPT, part, make_plan
         made = study.each(lambda x: [self._kept(make_plan(x, n)) for n in range(repeats)], grid)
         self._plans: dict[str, Plan] = {}
         key, points = keys[0] if len(keys) == 1 else None, []
         if len(study.conditions) > 1 and not (study.found or study.conditions[0].settings):
             key = None if keys else REGION
-        for name, settings, overrides in (x for x in grid if x.name in made):
-            if any(made[name][0].values == other.values for other in self._plans.values()):
+        self._conditions: dict[str, tuple[Condition, int]] = {}  # with its repeat, by folder
+        seen: dict[str, str] = {}
+        for condition in (x for x in grid if x.name in made):
+            name, settings, overrides = condition
+            if seen.setdefault(json.dumps(made[name][0].values, sort_keys=True), name) != name:
                 raise InputError(f"--sweep: {name} is the same as an earlier value")
             stem = name.replace("/", "-") if re.match(r"\w|$", name) else f"_{name}"
             folders = [folder_name(stem, f"seed{each.seed}") for each in made[name]]
             self._plans |= zip(folders, made[name], strict=True)
+            self._conditions |= {folder: (condition, n) for n, folder in enumerate(folders)}
             value = dict(overrides, **settings).get(key or "")
             placed = dict(settings) if name or study.found else None
             points.append(Point(name=name, value=value, settings=placed, folders=folders))
         first = next(iter(self._plans.values()))
+        base = digest(repr([first.source, first.name_parts, keys, repeats, record]))
         self._sweep = Sweep(
             format_version=FORMAT_VERSION, source=first.source, key=key, points=points,
-            notes=study.notes, **record,
+            notes=study.notes, base=base if sweeps else None,
+            **record,
         )  # fmt: skip
         self._name = folder_name(
             *first.name_parts,
@@ -183,7 +203,8 @@ class SweepPlan:
         earlier, progress = Sweep.find(folder), progress or Progress()
         if not (earlier or is_vacant(folder)) and not Sweep.find(folder):  # another part's work
             raise InputError(f"--out: {folder} is in use and is not the folder of a sweep")
-        if earlier and earlier.outline() != self._sweep.outline() and not overwrite:
+        whole = self._sweep.with_points_of(earlier) if earlier and not overwrite else self._sweep
+        if not whole:
             raise InputError(
                 f"{folder} holds another sweep or other repeats: choose another --out, or add "
                 "--overwrite"
@@ -199,17 +220,34 @@ class SweepPlan:
         mine = [name for name in list(needed)[self._part[0] - 1 :: self._part[1]] if needed[name]]
         for note in self._sweep.notes:
             progress.note(note)
-        if mine:
+        if mine or (earlier and whole.outline() != earlier.outline()):
             folder.mkdir(parents=True, exist_ok=True)
-            self._sweep.write(folder / SWEEP)
+            whole.write(folder / SWEEP)
         if overwrite:  # so that an interrupted command cannot leave old runs among the new
             for name in set(mine) - kept:
                 with claimed(folder / name):
                     self._plans[name].begin(folder / name)
         for number, name in enumerate(mine, 1):
             progress.note(f"Run {number} of {len(mine)}: {name}")
-            self._plans[name].run(folder / name, progress=progress, group=group)
+            alone = not group or group.size == 1  # the other ranks would have no donors
+            shared = self._shared(name, whole) if alone else None
+            donors = shared and sharing.donors(*shared, folder, progress, overwrite)
+            self._plans[name].run(folder / name, progress=progress, group=group, donors=donors)
         return bool(mine)
+
+    def _shared(self, name: str, whole: Sweep) -> tuple[Plan, str] | None:
+        """The training that a run shares with those that differ from it in numbers alone."""
+        if not {"cnn", "score-io"} & self._plans[name].methods.keys():
+            return None
+        condition, repeat = self._conditions[name]
+        kind = sharing.kind_of(condition.settings)
+        alike = [
+            x.settings or {} for x in whole.points if sharing.kind_of(x.settings or {}) == kind
+        ]
+        if not (names := sharing.shared_observers(self._plans[name], alike)):
+            return None
+        middle = Condition(overrides=tuple(alike[sharing.middle(alike)].items()))
+        return self._make_plan(middle, repeat, names), kind
 
 
 def _parse(sweep: str) -> list[Condition]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,7 @@ class Context:
     logger: Logger = field(default_factory=Logger)
     checkpointer: Checkpointer = field(default_factory=Checkpointer)
     group: ProcessGroup = field(default_factory=ProcessGroup)
+    donors: Mapping[str, Observer] = field(default_factory=dict)  # trained on a similar task
 
     @functools.cached_property
     def moments(self) -> MomentEstimator:

@@ -59,6 +59,7 @@ class CnnSettings(Settings):
     bank: Annotated[Whole, Field(ge=0)] | None  # None: as the memory allows when training starts
     bank_parts: Annotated[Count, Field(le=100)]
     bfloat16: bool
+    carry_on: Annotated[Positive, Field(le=1)] | None = 0.15  # of the images, in a sweep's point
 
     @model_validator(mode="before")
     @classmethod

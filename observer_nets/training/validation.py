@@ -81,7 +81,7 @@ class ValidationSet:
             losses = network.cross_entropy(maps, network.classes(cases))
             best = maps.view(len(maps), -1, math.prod(search.size)).amax(1).max(1)
             at = unravelled(best.indices, search.size)
-            missed = (at - cases.truth[POSITION]) * losses.new_tensor(search.spacing)
+            missed = (at - cases.truth[POSITION]) * torch.tensor(search.spacing, device=at.device)
             return losses, best.values, missed.norm(dim=1) <= search.tolerance, cases.labels > 0
 
         losses, rating, correct, truth = (x.numpy() for x in self._each(network, judged, share))

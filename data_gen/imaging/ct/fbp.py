@@ -44,6 +44,7 @@ class Fbp(ProcessingStep):
 class FilteredBackProjection(Stage):
     static_shapes = nearly_linear = True
     ramp: Tensor  # [bins, bins]
+    weights: Tensor  # of each view
 
     def __init__(self, settings: Fbp, scanner: Scanner, poisson: bool = False) -> None:
         super().__init__()
@@ -58,14 +59,17 @@ class FilteredBackProjection(Stage):
         window = WINDOWS[settings.filter](shares) * (shares <= 1)
         kernel = torch.fft.irfft(torch.fft.rfft(kernel) * window)
         toeplitz = kernel[torch.arange(bins)[:, None] - torch.arange(bins)]
-        ramp = projector.cosines[:, None] * toeplitz * math.pi / projector.views
+        ramp = projector.cosines[:, None] * toeplitz
+        self.register_buffer("weights", math.pi * projector.shares[:, None].to(scanner.transmitted))
         self.register_buffer("ramp", ramp.to(scanner.transmitted.device))
 
     def forward(self, images: Tensor, stream: Stream | None = None) -> Tensor:
         return self.invert(self.scanner.line_integrals(images))
 
     def invert(self, integrals: Tensor) -> Tensor:
-        return self._projector.adjoint(integrals @ self.ramp.to(integrals))
+        return self._projector.adjoint(
+            (integrals @ self.ramp.to(integrals)).mul_(self.weights.to(integrals))
+        )
 
     def tangent(self, at: Tensor) -> LinearMap | None:
         if at.min() < LINEAR_FROM:
@@ -90,4 +94,4 @@ class FilteredBackProjection(Stage):
         return final, [Diagonal(each).through(linear) for each in variances]
 
     def _adjoint(self, images: Tensor) -> Tensor:
-        return self._projector(images) @ self.ramp.to(images).T
+        return (self._projector(images) * self.weights.to(images)) @ self.ramp.to(images).T

@@ -29,11 +29,19 @@ class Projector:
     views: int
     source: float = math.inf  # its distance from the centre
     for_fbp: bool = False  # whether to weigh as the back-projection of FBP does, and not by length
+    subset: tuple[int, ...] | None = None  # of the views, if not all are taken
 
     @property
     def angles(self) -> np.ndarray:
         turn = math.pi if self.source == math.inf else 2 * math.pi
-        return turn * np.arange(self.views) / self.views
+        return turn * np.array(self.subset or range(self.views)) / self.views
+
+    @property
+    def shares(self) -> Tensor:
+        """Of the whole turn, for each view: half of the way to each neighbour."""
+        taken = torch.tensor(self.subset or range(self.views), dtype=torch.float64)
+        gaps = taken.diff(append=taken[:1] + self.views)
+        return (gaps + gaps.roll(1)) / (2 * self.views)
 
     @functools.cached_property
     def positions(self) -> Tensor:
@@ -50,7 +58,7 @@ class Projector:
 
     @property
     def cost(self) -> float:
-        return self.views * math.prod(self.size) / 500
+        return len(self.angles) * math.prod(self.size) / 500
 
     def __call__(self, images: Tensor) -> Tensor:
         """Images [N, *size] to sinograms [N, views, bins]."""
@@ -63,7 +71,7 @@ class Projector:
         lengths = _lengths(self, batch.device, batch.dtype)
         shape = self.size if adjoint else lengths.shape
         batch = batch * lengths if adjoint else batch
-        stored = self.views * math.prod(self.size) <= MAX_STORED[batch.device.type]
+        stored = len(lengths) * math.prod(self.size) <= MAX_STORED[batch.device.type]
         result, count = batch.new_empty(len(batch), *shape), AT_ONCE[batch.device.type]
         for part, own in zip(batch.split(count), result.split(count), strict=True):
             columns = part.movedim(0, -1).contiguous()
@@ -123,7 +131,7 @@ def _transpose(projector: Projector) -> Any:
     rays, shares = projection.entries(scan, 1 + math.ceil(1 / nearest**2))
     kept = shares > 0
     starts = np.concatenate([[0], kept.sum(1).cumsum()]).astype(np.int32)
-    shape = len(rays), projector.views * len(projector.positions)
+    shape = len(rays), len(projector.angles) * len(projector.positions)
     return sparse.csr_array((shares[kept], rays[kept], starts), shape)
 
 

@@ -12,7 +12,7 @@ from data_gen.errors import InputError
 from data_gen.imaging.ct.projector import Projector
 from data_gen.imaging.stage import Feed, Stage
 from data_gen.imaging.steps import Acquisition
-from data_gen.settings import Count, Learnable, Length, Positive
+from data_gen.settings import Count, Learnable, Length, Positive, Whole
 from data_gen.streams import Stream
 
 MIN_COUNT = 0.5  # which stands for a count of none, since that has no logarithm
@@ -27,6 +27,7 @@ class Ct(Acquisition):
     kind: Literal["ct"] = "ct"
     geometry: Literal["parallel", "fan"] = "parallel"
     views: Count
+    subset: tuple[Whole, ...] | None = None  # which of them are taken, from 0
     photons: Learnable[Positive]  # on each ray, before the object
     water: Length | None = None  # the cylinder's diameter; by default, the image's diagonal
     source_distance: Length | None = None  # from the image's centre
@@ -50,7 +51,15 @@ class Ct(Acquisition):
             )
         if self.views * diagonal > MAX_RAYS:
             raise InputError(f"acquisition.views: would give more than {MAX_RAYS:,} rays")
-        projector = Projector(size, self.views, source if self.geometry == "fan" else math.inf)
+        subset = (
+            None if self.subset is None else tuple(sorted({*self.subset} & {*range(self.views)}))
+        )
+        if subset is not None and not 0 < len(subset) == len(self.subset or ()):
+            raise InputError(
+                f"acquisition.subset: give different views, from 0 to {self.views - 1}"
+            )
+        distance = source if self.geometry == "fan" else math.inf
+        projector = Projector(size, self.views, distance, subset=subset)
         scanner = Scanner(self, projector, diameter, self.mu_water * mm)
         if not scanner.water_counts().min() >= 1e-3:
             raise InputError(
@@ -98,7 +107,7 @@ def scanner_of(feed: Feed, step: str) -> Scanner:
     scanner = feed.earlier[1]
     if not isinstance(scanner, Scanner):
         raise InputError(f"processing: {step} needs `acquisition: {{kind: ct}}`")
-    shape = [scanner.projector.views, len(scanner.transmitted)]
+    shape = [len(scanner.projector.angles), len(scanner.transmitted)]
     again = any(hasattr(each, "scanner") for each in feed.earlier)
     if list(feed.examples.shape[1:]) != shape or again:
         raise InputError(

@@ -10,6 +10,7 @@ from observer_nets.training.validation import ValidationResult
 
 SIGNIFICANT_FALL, LEVELLED = 0.01, "lowered the cross-entropy by less than 1%"
 DEPTH_SHARE = 0.04  # of the budget, for each depth; one long last stage learns more than many short
+CARRIED_RATE = 0.5  # of the learning rate, so that what the donor knows is not lost
 START_STEPS, MAX_START_SHARE = 96, 0.125  # for what the family tries first, within this share
 
 
@@ -36,24 +37,19 @@ class DepthSearch:
         self.outcomes: list[Outcome] = []
         self._records: list[dict[str, Any]] = []
 
-    def run(self) -> Network:
-        """The network with the lowest validation cross-entropy, with a record of the search."""
+    def run(self, donor: Network | None = None) -> Network:
+        """The network with the lowest validation cross-entropy, with a record of the search. One
+        that carries on from a donor takes its depth, and a share of the budget."""
+        images = min(START_STEPS * self.settings.batch, MAX_START_SHARE * self._images_left())
+        if donor and self.budget:
+            self.budget = round(self.budget * (self.settings.carry_on or 1))
         if self.budget:
             self.logger.begin("CNN", self.budget)
-        images = min(START_STEPS * self.settings.batch, MAX_START_SHARE * self._images_left())
         stage = self.family.start(round(images))
         if stage:
             result = self.trainer.validate(stage.objective.network)
             self._add(Outcome("start", stage, result, self.trainer.images_drawn), None)
-        searched, reason = self._search(self.outcomes[-1] if stage else None)
-        self.logger.note(f"CNN search stopped: {reason}")
-
-        # On a weak signal, 1% of the cross-entropy can be more than all there is left to gain.
-        if self.budget and self._images_left() >= self.settings.batch:
-            # A depth that gained less than the 1% is not worth the time that it would take.
-            kept = _best(searched[:-1] if reason.endswith(LEVELLED) else searched)
-            name = f"depth {kept.network.depth} continued"
-            self._fit(name, self.family.resume(kept.stage), int(self._images_left()), kept, kept)
+        reason = self._carry_on(donor) if donor else self._search_and_continue(bool(stage))
         best = _best(self.outcomes)
         self.trainer.show(best.result)
         best.network.low_precision = False
@@ -65,6 +61,32 @@ class DepthSearch:
             "validation_images": len(best.result.losses),
         }
         return best.network
+
+    def _search_and_continue(self, started: bool) -> str:
+        searched, reason = self._search(self.outcomes[-1] if started else None)
+        self.logger.note(f"CNN search stopped: {reason}")
+        # On a weak signal, 1% of the cross-entropy can be more than all there is left to gain.
+        if self.budget and self._images_left() >= self.settings.batch:
+            # A depth that gained less than the 1% is not worth the time that it would take.
+            kept = _best(searched[:-1] if reason.endswith(LEVELLED) else searched)
+            name = f"depth {kept.network.depth} continued"
+            self._fit(name, self.family.resume(kept.stage), int(self._images_left()), kept, kept)
+        return reason
+
+    def _carry_on(self, donor: Network) -> str:
+        """The skip path and all that is fitted to the statistics are this task's own."""
+        start, images = self.outcomes[-1], int(self._images_left())
+        if donor.depth and images >= self.settings.batch:
+            stage = self.family.deepen(start.stage, donor.depth)
+            # The stem reads the patches in the donor's basis, whose signs are arbitrary.
+            names = {name for name, _ in donor.named_parameters()} | {"patch_whitener"}
+            weights = donor.state_dict().items()
+            learned = {k: x for k, x in weights if k in names and not k.startswith("skip.")}
+            stage.objective.network.load_state_dict(learned, strict=False)
+            for rate in stage.rates():
+                rate *= CARRIED_RATE
+            self._fit(f"depth {donor.depth} carried on", stage, images, start, start)
+        return f"in the shared training, {donor.record['stopped_because']}"
 
     def _search(self, start: Outcome | None) -> tuple[list[Outcome], str]:
         """Every depth has the same start and as many images, so that a fall belongs to depth."""

@@ -1,5 +1,6 @@
 """The CNN as an entry of the registry."""
 
+import dataclasses
 import math
 
 import torch
@@ -7,7 +8,8 @@ import torch
 from data_gen import InputError, SimulatedTask, Stream, Task
 from data_gen.backgrounds.bank import Bank
 from observer_nets.devices import require_memory, room
-from observer_nets.observers import Observer, TorchvisionNetwork
+from observer_nets.observers import Observer, SearchNetwork, TorchvisionNetwork
+from observer_nets.observers.grid_network import GridNetwork
 from observer_nets.training.cnn.band import check_band
 from observer_nets.training.cnn.depth_search import DepthSearch
 from observer_nets.training.cnn.families import FAMILIES, TorchvisionFamily
@@ -16,6 +18,7 @@ from observer_nets.training.context import Context, Method
 from observer_nets.training.settings import TrainingSettings
 
 MAX_BANK = 200_000
+BANDS_ALIKE = 0.5, 1.3  # a task's own band over a donor's
 
 
 class Cnn(Method):
@@ -41,9 +44,33 @@ class Cnn(Method):
 
     def fit(self, context: Context) -> Observer:
         family = FAMILIES.get(context.settings.cnn.family, TorchvisionFamily)
-        return DepthSearch(family(Trainer(context, training_task(context)))).run()
+        if donor := _fitting_donor(context):
+            cnn = context.settings.cnn.model_copy(update={"band": donor.architecture().get("band")})
+            context = dataclasses.replace(
+                context, settings=context.settings.model_copy(update={"cnn": cnn})
+            )
+        return DepthSearch(family(Trainer(context, training_task(context)))).run(donor)
 
     searching = fit
+
+
+def _fitting_donor(context: Context) -> GridNetwork | None:
+    """The network to carry on from, if its layers and its band suit this task."""
+    donor, cnn, task = context.donors.get("cnn"), context.settings.cnn, context.task
+    if not isinstance(donor, GridNetwork) or not (cnn.carry_on and cnn.images):
+        return None
+    band = donor.architecture().get("band")
+    layers = (
+        donor.size,
+        donor.location_count,
+        donor.width,
+        not band,
+        isinstance(donor, SearchNetwork),
+    )
+    if layers != (task.size, task.location_count, cnn.width, not cnn.band, bool(task.search)):
+        return None
+    ratios = [own / theirs for own, theirs in zip(cnn.band or (), band or (), strict=True)]
+    return donor if all(BANDS_ALIKE[0] <= ratio <= BANDS_ALIKE[1] for ratio in ratios) else None
 
 
 def training_task(context: Context) -> Task:

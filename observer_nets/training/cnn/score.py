@@ -1,5 +1,6 @@
 """Training the score-based ideal observer, as a denoiser of images without a signal."""
 
+import copy
 import dataclasses
 import math
 
@@ -34,6 +35,10 @@ class ScoreIo(Method):
     def fit(self, context: Context) -> ScoreObserver:
         task, own, cnn = context.task, context.settings.score, context.settings.cnn
         assert isinstance(task, SimulatedTask)
+        donor = context.donors.get("score-io")
+        scene = donor and donor.fitted_on and donor.fitted_on.scene
+        if isinstance(donor, ScoreObserver) and scene == task.identity().scene:
+            return copy.deepcopy(donor).to(task.device).for_task(task)
         statistics = context.moments.statistics
         band = (CELL,) * len(task.size) if task.gaussian else own.band or find_band(task)
         observer = ScoreObserver(task.size, task.location_count, band, own.depth, own.width)

@@ -1,0 +1,1 @@
+"""Designing a system: the settings of its chain that are best for an observer."""
