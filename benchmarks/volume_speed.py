@@ -31,10 +31,9 @@ def write(folder: Path) -> None:
 
 def reading(folder: Path, suffix: str) -> Work:
     def load(path: Path) -> np.ndarray:
-        stored = (
-            np.load(path) if suffix == "npy" else nibabel.Nifti1Image.from_filename(path).dataobj
-        )
-        return np.asarray(stored, np.float32)
+        if suffix == "npy":
+            return np.load(path)
+        return nibabel.Nifti1Image.from_filename(path).get_fdata(dtype=np.float32)
 
     return lambda: [load(path) for path in folder.glob(f"*/*.{suffix}")]
 

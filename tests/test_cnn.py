@@ -244,7 +244,7 @@ class Scripted(Family):
         self.settings = prepare("bke", "default", overrides, CPU)[1].cnn
         self.trainer = self.validation = self
         self.logger, self.entropies = Logger(), iter(entropies)
-        self.images_drawn = self.count = 0
+        self.images_drawn, self.count, self.area = 0, 0, "ALROC"
         self.show = lambda result: None
 
     def deepen(self, previous, depth):

@@ -70,6 +70,7 @@ def test_a_page_does_what_it_says(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(PRESETS, "default", briefly)
     monkeypatch.setattr("observer_nets.analysis.settings.DEFAULT_CASES", 200)
+    monkeypatch.setattr("observer_nets.design.objective.CASES", 500)
     phantom = Path(os.environ.get("OBSERVER_NETS_REFERENCE_DATA", "/none"), "lcd_ct/small_dataset")
     Path("small_dataset").symlink_to(phantom)
     names, printed = {}, ""
@@ -93,7 +94,7 @@ def test_a_page_does_what_it_says(page, tmp_path, monkeypatch, capsys):
 
 def test_the_manual_and_the_commands_have_the_same_options(capsys):
     manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
-    for command in ("train", "evaluate", "simulate"):
+    for command in ("train", "evaluate", "simulate", "optimise"):
         with pytest.raises(SystemExit):
             cli.parser().parse_args([command, "--help"])
     offered = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))

@@ -45,9 +45,10 @@ def run(options: argparse.Namespace) -> None:
     key, _, count = (options.choose or "").partition("=")
     test = argparse.Namespace(**vars(options) | {"overrides": None, "figure": None})
     given = vars(evaluate.settings_of(test)).items()
+    number: Any = int(count) if count.isdecimal() else count  # optimise names a bad one
     result = optimise(
         options.task, vary, options.observers, figure=options.figure, out=options.out,
-        choose={key: int(count) if count.isdecimal() else count} if key else None,
+        choose={key: number} if key else None,
         preset=options.preset, overrides=options.overrides, seed=options.seed,
         overwrite=options.overwrite, **{k: x for k, x in given if k not in ("overrides", "figure")},
     )  # fmt: skip

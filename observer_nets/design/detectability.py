@@ -1,7 +1,9 @@
 """Detectability as a differentiable function of a chain's parameters."""
 
+import copy
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -63,24 +65,31 @@ def _of_channels(task: Any, method: LinearMethod, cases: int, seed: int) -> Tens
         labels = torch.full((cases,), label, device=task.device)
         return task.draw(labels, Stream(seed, "train", "detectability", device=task.device))
 
-    if task.locations is None:
-        raise InputError("this needs final images that keep the object's size and places")
     absent, snrs = drawn(0), []
     settings = prepare(task, "smoke", (), task.device)[1]
     for location in range(task.location_count):
         present = drawn(location + 1)
         shift = (present - absent).mean(0).double()
-        site = Site(MomentEstimator(task), location, settings)
+        site = Site(MomentEstimator(_placed(task, shift)), location, settings)
         vars(site)["signal"] = shift.detach().cpu()
         candidates = (each.basis.to(shift) for each in method.candidates(site))
         snrs.append(max(_snr(basis, shift, absent, present) for basis in candidates))
     return torch.stack(snrs).mean()
 
 
+def _placed(task: Any, shift: Tensor) -> Any:
+    """An untrained step may move the signal. The channels then go where it changes most."""
+    if task.locations is None:
+        peak = np.unravel_index(int(shift.abs().argmax()), shift.shape)[-len(task.spacing) :]
+        task = copy.copy(task)
+        task.locations = np.array([peak] * task.location_count, float)
+    return task
+
+
 def _snr(channels: Tensor, shift: Tensor, *classes: Tensor) -> Tensor:
     outputs = (each.flatten(1).double() @ channels.T for each in classes)
     covariance = sum(torch.atleast_2d(each.T.cov()) for each in outputs) / 2
     seen, count = channels @ shift.flatten(), len(classes[0])
-    floor = variance_floor(covariance, seen.square()) * torch.eye(len(seen), device=seen.device)
+    floor = torch.eye(len(seen), device=seen.device) * variance_floor(covariance, seen.square())
     unbiased = max(0.1, 1 - (len(seen) + 1) / (count - 1))  # an inverse Wishart's mean
     return (unbiased * seen @ torch.linalg.solve(covariance + floor, seen)).clamp(min=1e-30).sqrt()

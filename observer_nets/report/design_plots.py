@@ -1,5 +1,7 @@
 """The heat map of a grid, and the path of an optimisation."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -44,9 +46,10 @@ def path_figure(optima: list[Optimum]) -> Figure:
     figure, grid = panels(len(optima) * (1 + len(keys)), 4.4, 3.4)
     axes = iter(grid)
     for index, each in enumerate(optima):
-        style, best = line_style(index) | {"linestyle": ""}, int(np.argmax(each.values))
+        style: dict[str, Any] = line_style(index) | {"linestyle": ""}
+        best = int(np.argmax(each.values))
         along = {"trial": range(1, len(each.values) + 1)}
-        for name, x in (along | {key: [x[key] for x in each.path] for key in keys}).items():  # type: ignore[operator]
+        for name, x in (along | {key: [x[key] for x in each.path] for key in keys}).items():
             (own := next(axes)).plot(x, each.values, **style)
             own.plot(x[best], each.values[best], "*", color="black", markersize=12)
             own.set(xlabel=name, ylabel=TITLES.get(each.figure, "SNR"), title=each.observer)

@@ -56,7 +56,7 @@ class SearchNetwork(ResidualNetwork, kind="search-network"):
 
     def __init__(
         self, size: Size, location_count: int, depth: int, width: int, units: int,
-        scanning: dict[str, Any], smooth: Size = (),
+        scanning: dict[str, Any],
     ) -> None:  # fmt: skip
         super().__init__(size, location_count, depth, width, units)
         del self.hint, self.head, self.bias, self.pools

@@ -34,6 +34,7 @@ class ScanningObserver(Observer, kind="scanning"):
         sides: The shape of a kernel.
         ranks: The number of vectors along each axis by which W differs from the identity.
         edges: How an image goes on beyond its edges: constant, reflect or circular.
+        components: The number of kernels for each map.
 
     Example:
         >>> task = data_gen.load_task("search")

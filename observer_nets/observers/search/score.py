@@ -26,6 +26,11 @@ class ScoreSearch(Observer, kind="score-search"):
         size, location_count: The shape of one image, and 1.
         learned, scanning: The architectures of a ScoreObserver and of a ScanningObserver.
         sides: The shape of the signal's patch.
+
+    Example:
+        >>> task = data_gen.load_task("search", {"size": 24})
+        >>> on.fit("score-io", task, preset="smoke")(task.sample(2).images).shape
+        torch.Size([2, 24, 24])
     """
 
     signal: Tensor
