@@ -89,7 +89,7 @@ class RandomSettings(SignalModel):
             for (path, *_), number in zip(self.laws, numbers, strict=True):
                 _put(values, path, number)
             try:
-                signals = validate(type(self.values), values).place(grid, locations, background)
+                signals = validate(type(self.values), values).on(grid, locations, background)
             except InputError as error:
                 raise InputError(
                     f"signal: one of its random values is not valid: {error}"

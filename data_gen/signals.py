@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -23,6 +23,7 @@ from data_gen.variants import Variants
 Location = tuple[float, ...]
 MAX_GRAINS = 1000
 LAYERS = 24  # of a ball, along its radius
+SEAM = 1e-4  # of a signal's peak, below which its edge may be cut
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,21 @@ class Signal:
 
 
 class SignalModel(Settings):
+    has_tails: ClassVar[bool] = False  # whether it can be drawn beyond the image
+
+    def on(
+        self, grid: Grid, locations: tuple[Location, ...], background: Background
+    ) -> list[Signal]:
+        """As `place`, but wrapped where the background is. An observer would see a cut's seam."""
+        signals = self.place(grid, locations, background)
+        if not (self.has_tails and isinstance(background, TextureBackground)):
+            return signals
+        if not any(_reaches_an_edge(each.footprint()) for each in signals):
+            return signals
+        large = replace(grid, size=tuple(3 * n for n in grid.size))
+        moved = tuple(tuple(x + n for x, n in zip(at, grid.size, strict=True)) for at in locations)
+        return [_folded(each, grid.size) for each in self.place(large, moved, background)]
+
     @abstractmethod
     def place(
         self, grid: Grid, locations: tuple[Location, ...], background: Background
@@ -93,9 +109,22 @@ class SignalModel(Settings):
         """The signal's image at each location."""
 
 
+def _reaches_an_edge(squares: Tensor) -> bool:
+    edges = (squares.select(axis, end).max() for axis in range(squares.ndim) for end in (0, -1))
+    return bool(max(edges) > SEAM**2 * squares.max())
+
+
+def _folded(signal: Signal, size: Size) -> Signal:
+    """The sum of its three tiles along each axis."""
+    mean = signal.mean.reshape([x for n in size for x in (3, n)]).sum([*range(0, 2 * len(size), 2)])
+    factors = signal.factors and tuple(x.unflatten(0, (3, -1)).sum(0) for x in signal.factors)
+    return Signal(mean, factors)
+
+
 class GaussianSignal(SignalModel):
     """amplitude·exp(−d²/(2·width²))."""
 
+    has_tails: ClassVar[bool] = True
     kind: Literal["gaussian"] = "gaussian"
     amplitude: Number
     width: Length
@@ -121,6 +150,7 @@ class Ellipse(Settings):
 class EllipticalSignal(SignalModel):
     """A Gaussian with two widths and an angle: one shape for all locations, or one for each."""
 
+    has_tails: ClassVar[bool] = True
     kind: Literal["elliptical"] = "elliptical"
     amplitude: Number
     shapes: tuple[Ellipse, ...]
@@ -143,6 +173,7 @@ class EllipticalSignal(SignalModel):
 class DiscSignal(SignalModel):
     """A uniform disc, or in a volume a ball. Each pixel holds the mean over its own extent."""
 
+    has_tails: ClassVar[bool] = True
     kind: Literal["disc"] = "disc"
     amplitude: Number
     diameter: Length
@@ -198,6 +229,7 @@ class SpeckleSignal(SignalModel):
     """amplitude·exp(−d²/(2·width²))·z, where z is a unit Gaussian field with the correlation
     exp(−d²/(2·correlation²))."""
 
+    has_tails: ClassVar[bool] = True
     kind: Literal["speckle"] = "speckle"
     amplitude: Number
     width: Length

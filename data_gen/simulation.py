@@ -150,7 +150,7 @@ class SimulatedTask(Task):
 
         def place() -> list[Signal]:
             settings = self.settings
-            signals = settings.signal.place(self.grid.space, settings.places, self._object)
+            signals = settings.signal.on(self.grid.space, settings.places, self._object)
             if settings.search:
                 signals = [movable(signals[0], settings.signal, self.grid, self._object)]
             return [*map(settings.channels.of_signal, signals)] if settings.channels else signals

@@ -130,6 +130,30 @@ def test_a_cho_has_gradients_through_a_nonlinear_step(noise):
     assert slopes[0, 0, 1, 1].item() == pytest.approx((figures[0] - figures[1]) / 2e-4, rel=0.02)
 
 
+@pytest.mark.parametrize("observer", ["npw", "npwe"])
+def test_a_template_that_follows_the_signal_has_its_gradient(observer):
+    def figure(width):
+        return on.detectability(data_gen.load_task(SMALL, {"imaging.width": width}), observer)
+
+    figure(width := torch.tensor(0.9, dtype=torch.float64, requires_grad=True)).backward()
+    assert width.grad.item() == pytest.approx((figure(0.91) - figure(0.89)).item() / 0.02, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "shape", [{"kind": "gaussian", "width": 1}, {"kind": "disc", "diameter": 4}]
+)
+def test_a_wide_blur_leaves_no_seam_on_a_texture(shape):
+    scene = {
+        "size": 24,
+        "imaging": {"height": 100, "width": 5},
+        "signal": shape | {"amplitude": 15},
+    }
+    scene |= {"background": {"kind": "texture", "mean": 100, "sd": 5, "correlation": 2}}
+    scene |= {"noise": {"kind": "gaussian", "sd": 5}}
+    corner, centre = (on.detectability(scene | {"locations": [[x, x]]}).item() for x in (3, 12))
+    assert corner == pytest.approx(centre, rel=1e-4) and centre < 2
+
+
 def test_the_npws_detectability_from_images_is_its_closed_form():
     made = task()
     assert on.detectability(made, "npw", cases=4000) == pytest.approx(hotelling(made), rel=0.04)

@@ -160,6 +160,24 @@ def test_a_mistake_is_named(tmp_path, monkeypatch, changes, named):
         on.assess(roi="auto", **paths | changes)
 
 
+def test_a_phantom_that_moved_between_scans_is_refused(tmp_path):
+    paths = ONE.write_study(tmp_path, {"a": 0}, 50, 0, (100, 200))
+    for path in (tmp_path / "a/dose_200").glob("*.npy"):
+        np.save(path, np.roll(np.load(path), 4, axis=1))
+    with pytest.raises(InputError, match="moved by about [345] pixels"):
+        on.assess(None, ["npw"], roi="auto", progress=False, **paths)
+
+
+@pytest.mark.parametrize(
+    ("names", "named"), [(("25mAs", "10mGy"), "different units"), (("1", "2"), "not in proportion")]
+)
+def test_doses_that_cannot_be_compared_are_refused(tmp_path, names, named):
+    for name, dose in zip(names, (2.5, 10), strict=True):
+        write(tmp_path / name, CTDIvol=dose)
+    with pytest.raises(InputError, match=named):
+        on.assess(absent=f"{tmp_path}/{{dose}}*", present=f"{tmp_path}/{{dose}}*")
+
+
 def test_the_series_of_a_dicom_folder_are_the_systems_and_doses(tmp_path):
     rng = np.random.default_rng(0)
     scans = [(kernel, dose) for kernel in ("Br40", "Qr40") for dose in (2.5, 10)]

@@ -241,3 +241,17 @@ def test_own_images_with_a_position_for_each_lesion(tmp_path):
     assert on.evaluate(folder, tolerance=0)["ho"].pcl.value < result["ho"].pcl.value
     with pytest.raises(InputError, match="times the noise"):
         on.assess(absent=absent, present=1.2 * present, locations=at, observers=["npw"])
+
+
+def test_a_structure_that_all_images_share_does_not_draw_the_marks():
+    cases = task((30, 37), locations={"margin": 5, "tolerance": 3}).sample(300, split="train")
+    images, at = cases.images.numpy(), cases.truth["position"][1::2].numpy()
+    phantom = np.zeros((30, 37), np.float32)
+    phantom[12], phantom[18:24, 20:26] = 3 * images.std(), 8 * images.std()
+    plain, structured = (
+        on.assess(None, ["ho", "npw"], absent=x[::2], present=x[1::2], locations=at, folds=2)
+        for x in (images, images + phantom)
+    )
+    for name in ("ho", "npw"):
+        assert plain[name].alroc.value > 0.2
+        assert structured[name].alroc.value == pytest.approx(plain[name].alroc.value, abs=0.06)

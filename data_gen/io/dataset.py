@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from data_gen.errors import InputError
-from data_gen.io.lesion_patches import LesionPatches
+from data_gen.io.lesion_patches import LesionPatches, shared_structure
 from data_gen.pictures import MAX_TILES
 from data_gen.samples import Images, Sample
 from data_gen.split import Relations, group_kfold
@@ -117,9 +117,10 @@ class Dataset(Task):
         if self.positions is None:
             return self
         learned = self.pool if len(self.pool) else self.tested
-        patches = LesionPatches(
-            self.images, self.size, self.positions, learned[self.truth[learned] > 0]
-        )
+        absent = torch.from_numpy(self.pool[self.truth[self.pool] == 0])
+        shared = shared_structure(self.images, absent, self.size)
+        donors = learned[self.truth[learned] > 0]
+        patches = LesionPatches(self.images, self.size, self.positions, donors, shared)
         part = copy.copy(self)
         part.images, part.size, part.positions, part.search = patches, patches.size, None, None
         part.locations = np.array([patches.size]) // 2

@@ -1,6 +1,7 @@
 """Finding a phantom's round inserts: in a noise-free image, or in all scans at once."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ FLOOR = 0.1  # of the largest noise power. Whitening trusts no frequency more th
 MAD = 0.6745  # of a standard normal variable
 LUCK = 1.5  # standard errors
 ROUND = 0.5  # the share of a difference's energy that a disc must explain
+REACH, PEAK, DROP = 12, 6, 4.5  # a move in pixels, and the standard errors that show it
 
 
 class Insert(NamedTuple):
@@ -43,20 +45,23 @@ class Pooled:
 
     differences: np.ndarray  # present less absent, [runs, rows, columns]
     phantom: np.ndarray  # the mean image without a signal
+    scans: np.ndarray  # each one's mean difference
 
     @classmethod
     def of(cls, scans: Iterable[Sequence[Stack]], runs: int) -> "Pooled":
         """The n-th runs of all scans go together, so that noise that they share shows as noise."""
         differences, phantom, total = np.zeros(1, np.float32), np.zeros(1, np.float32), 0.0
+        means = []
         for stacks in scans:
             absent, present = (_run_means(stack, runs) for stack in stacks)
             present -= absent
+            means.append(present.mean(0))
             blocks = _binned(present, max(1, min(4, min(present.shape[1:]) // 8))).var(0)
             weight = 1 / float(np.quantile(blocks, 0.7) + 1e-6 * blocks.max() + 1e-30)
             share = weight / (total := total + weight)
             differences = (1 - share) * differences + share * present
             phantom = (1 - share) * phantom + share * absent.mean(0)
-        return cls(differences, phantom)
+        return cls(differences, phantom, np.array(means))
 
     def levelled(self) -> tuple[np.ndarray, np.ndarray]:
         """The differences without calibration, and a mask of the pixels that can show an insert:
@@ -128,6 +133,26 @@ def inserts_in_scans(pooled: Pooled, folds: int) -> list[Insert]:
             left &= distances > insert.diameter / 2 + 3
             rest, z = pooled.without_calibration(rest[None], left)[0], None
     return in_reading_order(found)
+
+
+def largest_move(pooled: Pooled, found: Sequence[Insert]) -> tuple[float, int, int] | None:
+    """How far the clearest insert lies apart in two scans, beyond doubt, and which they are."""
+    insert, valid = max(found, key=lambda x: abs(x.contrast) * x.diameter), pooled.levelled()[1]
+    distances, peaks = _distances(valid.shape, insert[:2]), []
+    for number, scan in enumerate(pooled.without_calibration(pooled.scans, valid)):
+        z = smoothed(scan, insert.diameter / 5) * np.sign(insert.contrast)
+        at = np.unravel_index(np.where(distances <= REACH, z, -np.inf).argmax(), z.shape)
+        beyond = _distances(z.shape, at) - insert.diameter
+        around = z[valid & (beyond > 0) & (beyond < REACH)]
+        if around.any() and (z := (z - around.mean()) / around.std())[at] > PEAK:
+            peaks.append((number, at, z))
+    moves = (
+        (math.dist(here, there), a, b)
+        for (a, here, own), (b, there, other) in itertools.combinations(peaks, 2)
+        if own[there] < min(own[here] - DROP, 0.8 * own[here])
+        and other[here] < min(other[there] - DROP, 0.8 * other[there])
+    )
+    return max((move for move in moves if move[0] >= 2), default=None)
 
 
 def inserts_in_signal(image: np.ndarray) -> list[Insert]:

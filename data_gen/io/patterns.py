@@ -19,6 +19,8 @@ FIELD = re.compile(r"\{([A-Za-z]\w*)\}")
 NUMBER = r"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 WILDCARDS = {"**/": "(?:.*/)?", "**": ".*?", "*": "[^/]*?", "?": "[^/]"}
 SAME_DOSE = 0.05  # within which a scanner reports two scans of one protocol
+PROPORTION = 1.3  # within which named doses must follow those of the headers
+UNIT = re.compile(r"\d[ _-]?(mas?|mgy|msv)(?![a-z])", re.I)
 DOSE_WORDS = re.compile(
     rf"{NUMBER}[ _]?(mas?|mgy)(?![a-z])|({NUMBER}%?|full|half|quarter|low|high)[ _-]?dose"
     rf"|(dose|ctdi(vol)?)[ _=]?{NUMBER}%?",
@@ -62,6 +64,8 @@ class Matcher:
                     f"{a.source} and {b.source} are both {label(a.settings)}: give a pattern that "
                     "tells them apart, or leaves one out"
                 )
+        if DOSE in FIELD.findall(source) and DOSE in found[0].settings:
+            _check_doses(found)
         return found
 
     def _paths(self, source: str) -> list[Match]:
@@ -139,6 +143,38 @@ class Matcher:
     def _dose(self, value: float) -> float:
         self._doses.append(_number(f"{value:.3g}"))
         return next(x for x in self._doses if math.isclose(x, value, rel_tol=SAME_DOSE))
+
+
+def _check_doses(found: Sequence[Match]) -> None:
+    """Doses in names must be in one unit, and in proportion to any that DICOM headers give."""
+    units, headers = dict[frozenset[str], Path](), list[tuple[Match, Mapping[str, float]]]()
+    for match in found:
+        try:
+            _, files, name = find_files(match.source)
+        except InputError:  # reading it will say so
+            continue
+        if own := frozenset(UNIT.findall((first := next(iter(files))).as_posix().lower())):
+            units[own] = first
+        if not name and (paths := [path for path, opener in files.items() if opener == DICOM]):
+            from data_gen.io.dicom import list_series  # pydicom is slow to import
+
+            headers += [(match, x.doses) for x in list_series(paths[:: 1 + len(paths) // 8])]
+    if len(units) > 1:
+        a, b, *_ = units.values()
+        raise InputError(f"{a} and {b} give their doses in different units: name all in one")
+    for measure in [
+        m for m in (headers[0][1] if headers else ()) if all(x.get(m) for _, x in headers)
+    ][:1]:
+        doses = [
+            (match.settings[DOSE] / x[measure], x[measure], match.source) for match, x in headers
+        ]
+        low, high, given = min(doses), max(doses), [each[1] for each in doses]
+        # Scans with noise added afterwards all keep one header.
+        if max(given) > (1 + SAME_DOSE) * min(given) and high[0] > PROPORTION * low[0]:
+            raise InputError(
+                f"the doses in the names are not in proportion to the headers' {measure}, which is "
+                f"{low[1]:g} in {low[2]} and {high[1]:g} in {high[2]}. Use one measure"
+            )
 
 
 def _distinctive(lists: Sequence[Sequence[str]]) -> list[list[str]]:

@@ -95,6 +95,12 @@ class Regions:
                 )
         else:
             found = inserts.inserts_in_scans(self._pooled, self._folds)
+            if move := found and inserts.largest_move(self._pooled, found):
+                a, b = (self._stacks[number][1].source for number in move[1:])
+                raise InputError(
+                    f"the phantom moved by about {move[0]:.0f} pixels between {a} and {b}, and "
+                    "`roi=` auto needs it in one place. Align the scans, or give each `roi=`"
+                )
         if not found:
             raise InputError(
                 "no insert was found: the images with a signal and those without show no round "

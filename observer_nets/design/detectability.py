@@ -71,7 +71,7 @@ def _of_channels(task: Any, method: LinearMethod, cases: int, seed: int) -> Tens
         present = drawn(location + 1)
         shift = (present - absent).mean(0).double()
         site = Site(MomentEstimator(_placed(task, shift)), location, settings)
-        vars(site)["signal"] = shift.detach().cpu()
+        vars(site)["signal"] = shift.cpu()  # the NPW's template follows it
         candidates = (each.basis.to(shift) for each in method.candidates(site))
         snrs.append(max(_snr(basis, shift, absent, present) for basis in candidates))
     return torch.stack(snrs).mean()

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from data_gen import SimulatedTask
+from data_gen.io.lesion_patches import LesionPatches
 from observer_nets.observers import HotellingObserver, Observer
 from observer_nets.observers.search.scanning import ScanningObserver
 from observer_nets.training.context import Context
@@ -19,11 +20,13 @@ def scanned(observer: Any, context: Context) -> Observer:
     """A linear observer's templates at every pixel."""
     assert context.task.search
     mean: Tensor = context.moments.typical_image()
-    if not isinstance(context.task, SimulatedTask):  # whose images are not in register
+    if not isinstance(context.task, SimulatedTask):  # whose patches are not in register
         mean = observer.mean.mean().expand(context.task.size)
     elif context.moments.source == "images":
         mean = context.moments.sample(0, None).mean
     scanning = ScanningObserver.of(observer, centre_of(context), mean, context.task.search.ends)
+    if isinstance(patches := getattr(context.centred.task, "images", None), LesionPatches):
+        scanning.mean += patches.shared.to(scanning.mean)
     scanning.record = observer.record
     return scanning
 

@@ -60,6 +60,7 @@ class SearchNetwork(ResidualNetwork, kind="search-network"):
     ) -> None:  # fmt: skip
         super().__init__(size, location_count, depth, width, units)
         del self.hint, self.head, self.bias, self.pools
+        del self._architecture["smooth"]
         self._architecture["scanning"] = scanning
         self.skip, points = ScanningPath(ScanningObserver(**scanning), units), POINTS ** len(size)
         self.hints = nn.Linear(location_count * points, width, bias=False)
