@@ -31,7 +31,7 @@ def assert_same_weights(first, second):
 
 @pytest.fixture
 def stopping_at_every_write(monkeypatch):
-    """Checkpoints are often due, and each command is stopped just after its fourth new file."""
+    """Checkpoints are often due, and each command is stopped just after its fifth new file."""
     due = itertools.cycle([True] * 2 + [False] * 21)
     monkeypatch.setattr(Checkpointer, "is_due", property(lambda _: next(due)))
     replace, written = Path.replace, []
@@ -39,7 +39,7 @@ def stopping_at_every_write(monkeypatch):
     def replace_then_stop(partial, path):
         replace(partial, path)
         written.append(path)
-        if len(written) % 4 == 0:
+        if len(written) % 5 == 0:
             raise KeyboardInterrupt
 
     def until_finished(command, *arguments):

@@ -187,7 +187,7 @@ class Trainer:
     @property
     def area(self) -> str:
         """The name of the area under the validation curve."""
-        return "ALROC" if self.task.location_count > 1 else "AUC"
+        return "ALROC" if self.task.location_count > 1 or self.task.search else "AUC"
 
     def show(self, result: ValidationResult) -> ValidationResult:
         """Add a result to the curves, on which all stages follow one another."""
