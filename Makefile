@@ -33,6 +33,10 @@ benchmark: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py all
 	$(BIN)/python benchmarks/reader_speed.py
 	$(BIN)/python benchmarks/volume_speed.py
+	$(BIN)/python benchmarks/dose_study.py speed
+	$(BIN)/python benchmarks/chain.py projection large training
+	$(BIN)/python benchmarks/unknown_signals.py speed
+	$(BIN)/python benchmarks/design.py points
 
 install: $(INSTALLED)
 

@@ -164,7 +164,7 @@ def test_a_phantom_that_moved_between_scans_is_refused(tmp_path):
     paths = ONE.write_study(tmp_path, {"a": 0}, 50, 0, (100, 200))
     for path in (tmp_path / "a/dose_200").glob("*.npy"):
         np.save(path, np.roll(np.load(path), 4, axis=1))
-    with pytest.raises(InputError, match="moved by about [345] pixels"):
+    with pytest.raises(InputError, match=r"moved by about [345] pixels"):
         on.assess(None, ["npw"], roi="auto", progress=False, **paths)
 
 

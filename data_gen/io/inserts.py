@@ -142,7 +142,7 @@ def largest_move(pooled: Pooled, found: Sequence[Insert]) -> tuple[float, int, i
     for number, scan in enumerate(pooled.without_calibration(pooled.scans, valid)):
         z = smoothed(scan, insert.diameter / 5) * np.sign(insert.contrast)
         at = np.unravel_index(np.where(distances <= REACH, z, -np.inf).argmax(), z.shape)
-        beyond = _distances(z.shape, at) - insert.diameter
+        beyond = _distances(z.shape, [*map(float, at)]) - insert.diameter
         around = z[valid & (beyond > 0) & (beyond < REACH)]
         if around.any() and (z := (z - around.mean()) / around.std())[at] > PEAK:
             peaks.append((number, at, z))

@@ -88,7 +88,7 @@ def _placed(task: Any, shift: Tensor) -> Any:
 
 def _snr(channels: Tensor, shift: Tensor, *classes: Tensor) -> Tensor:
     outputs = (each.flatten(1).double() @ channels.T for each in classes)
-    covariance = sum(torch.atleast_2d(each.T.cov()) for each in outputs) / 2
+    covariance = torch.stack([torch.atleast_2d(each.T.cov()) for each in outputs]).mean(0)
     seen, count = channels @ shift.flatten(), len(classes[0])
     floor = torch.eye(len(seen), device=seen.device) * variance_floor(covariance, seen.square())
     unbiased = max(0.1, 1 - (len(seen) + 1) / (count - 1))  # an inverse Wishart's mean
